@@ -1,0 +1,43 @@
+"""Array types and small array helpers that every layer shares."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Ints = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Bools = NDArray[np.bool_]
+type Seed = int | np.random.Generator | None
+
+# Elements in one temporary array: large enough to hide Python, small enough to stay in cache.
+BLOCK = 2**20
+
+
+def code_type(size: int) -> np.dtype[Any]:
+    """The smallest signed integer type that holds the codes -1 to `size`."""
+    return np.min_scalar_type(-size - 1)
+
+
+def blocks(n: int, width: int = 1, budget: int = BLOCK) -> Iterator[slice]:
+    """Cut `n` items of `width` elements each into slices of about `budget` elements."""
+    step = max(1, budget // max(1, width))
+    return (slice(low, min(low + step, n)) for low in range(0, n, step))
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges `start` to `start + length`, end to end."""
+    ends = np.cumsum(lengths)
+    return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1] if len(ends) else 0)
+
+
+def normalised(weights: NDArray[Any]) -> Floats:
+    """Scale the last axis to sum to 1."""
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def log(values: NDArray[Any]) -> Floats:
+    """The logarithm, with log 0 = -inf and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)

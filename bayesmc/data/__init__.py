@@ -1,0 +1,1 @@
+"""Sequences, their counts, and the readers that make them."""

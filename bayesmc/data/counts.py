@@ -1,0 +1,353 @@
+"""The sparse table of context × next state through which every model sees the data."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.arrays import Bools, Floats, Ints, ranges
+from bayesmc.data.edges import Edges
+from bayesmc.data.packing import Keys, Packing, RowIndex, distinct_rows
+from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, translate
+from bayesmc.data.windows import SEQUENCE, Key, Windows, lags_from, ordered_keys
+from bayesmc.errors import InputError
+
+type Levels = Mapping[str, tuple[Hashable, ...] | range]
+
+MAX_TABLE = 10**9
+
+
+class Counts:
+    """How often each next state follows each context. Only the cells that occur are held.
+
+    Parameters
+    ----------
+    data
+        Anything that `Sequences` takes.
+    order, lags
+        The context: the last `order` states, or those at the given `lags`.
+    by
+        Groupings that join the context: "position", "sequence" or columns of the data.
+    condition_on
+        How many positions open each sequence unscored; at least the largest lag.
+    where : bool [position], optional
+        Count only these positions of `data.codes`.
+
+    Attributes
+    ----------
+    keys
+        The columns of a context: groupings, then lags from the oldest.
+    contexts : int [context, key]
+        The distinct contexts, sorted. A grouping's codes index its entry in `levels`.
+    row, target, count : int [cell]
+        Each cell's context, next state and count, sorted by context and next state.
+
+    Examples
+    --------
+    >>> counts = Counts("abab", 1) + Counts("abb", 1)
+    >>> counts.to_frame()
+      lag_1 state  count
+    0     a     b      3
+    1     b     a      1
+    2     b     b      1
+    """
+
+    space: StateSpace
+    keys: tuple[Key, ...]
+    levels: Levels
+    contexts: Ints
+    row: Ints
+    target: Ints
+    count: Ints
+    condition_on: int
+    edges: Edges
+
+    def __init__(
+        self,
+        data: Any,
+        order: int | None = None,
+        *,
+        lags: Iterable[int] | None = None,
+        by: str | Iterable[str] = (),
+        condition_on: int | None = None,
+        where: Bools | None = None,
+    ) -> None:
+        keys = ordered_keys([*([by] if isinstance(by, str) else by), *lags_from(order, lags)])
+        data = as_sequences(data)
+        if SEQUENCE in keys:
+            data = data.expanded()
+        windows = Windows(data, keys, condition_on, where)
+        self.space, self.keys, self.levels = data.space, keys, windows.levels
+        self.condition_on = windows.condition_on
+        packing = self._packing()
+        cells, self.count = _tally(windows, packing)
+        self._set_cells(packing.unpack(cells))
+        self.edges = Edges.count(data, windows.order)
+
+    @classmethod
+    def from_cells(
+        cls,
+        cells: Ints,
+        count: Ints,
+        space: StateSpace,
+        keys: tuple[Key, ...],
+        *,
+        levels: Levels | None = None,
+        condition_on: int | None = None,
+        edges: Edges | None = None,
+    ) -> Self:
+        """Counts from codes [cell, key + 1], next state last, in any order and with repeats."""
+        made = cls.__new__(cls)
+        made.space, made.keys, made.levels = space, keys, levels or {}
+        made.condition_on = made.order if condition_on is None else condition_on
+        packing = made._packing()
+        distinct, made.count = packing.tally(packing.pack(cells.T, len(cells)), count)
+        made._set_cells(packing.unpack(distinct))
+        totals = np.bincount(made.target, made.count, len(space)).astype(np.int64)
+        made.edges = edges or Edges.unknown(totals)
+        return made
+
+    def _packing(self) -> Packing:
+        return Packing([len(self.labels_of(key)) for key in self.keys] + [len(self.space)])
+
+    def _set_cells(self, cells: Ints) -> None:
+        opens = np.ones(len(cells), dtype=bool)
+        opens[1:] = (cells[1:, :-1] != cells[:-1, :-1]).any(axis=1)
+        self.contexts, self.target = cells[opens, :-1], cells[:, -1].copy()
+        self.row = np.cumsum(opens) - 1
+
+    def _with_cells(self, cells: Ints, count: Ints, **changes: Any) -> Self:
+        kept = {n: getattr(self, n) for n in ("space", "keys", "levels", "condition_on", "edges")}
+        return self.from_cells(cells, count, **kept | changes)
+
+    @property
+    def states(self) -> tuple[Hashable, ...]:
+        return self.space.labels
+
+    @property
+    def lags(self) -> tuple[int, ...]:
+        return tuple(sorted(key for key in self.keys if isinstance(key, int)))
+
+    @property
+    def order(self) -> int:
+        return max(self.lags, default=0)
+
+    @cached_property
+    def n_obs(self) -> int:
+        """The number of scored positions."""
+        return int(self.count.sum())
+
+    @cached_property
+    def totals(self) -> Floats:
+        """The number of observations in each context [context]."""
+        return np.bincount(self.row, self.count, len(self.contexts)).astype(float)
+
+    @cached_property
+    def bounds(self) -> Ints:
+        """Where each context's cells begin [context + 1]."""
+        return np.concatenate([[0], np.cumsum(np.bincount(self.row))])
+
+    @property
+    def cells(self) -> Ints:
+        """The codes of each cell [cell, key + 1], next state last."""
+        return np.column_stack([self.contexts[self.row], self.target])
+
+    @cached_property
+    def _index(self) -> RowIndex:
+        return RowIndex(self.contexts)
+
+    def labels_of(self, key: Key) -> tuple[Hashable, ...] | range:
+        """The labels that the codes of `key` stand for."""
+        return self.levels[key] if isinstance(key, str) else self.space.labels
+
+    def find(self, contexts: Ints) -> Ints:
+        """The row of each of `contexts` [n, key], or -1 for one that never occurs."""
+        return self._index.find(contexts)
+
+    def find_cells(self, rows: Ints, targets: Ints) -> Ints:
+        """The cell of each row and next state, or -1 for one that never occurs."""
+        return RowIndex(np.column_stack([self.row, self.target])).find(
+            np.column_stack([rows, targets])
+        )
+
+    def dense(self, rows: Ints | None = None) -> Floats:
+        """Counts [row, to_state] of `rows`, or of every context; row -1 is all zeros."""
+        rows = np.arange(len(self.contexts)) if rows is None else rows
+        sizes = np.where(rows >= 0, self.bounds[rows + 1] - self.bounds[rows], 0)
+        cells = ranges(self.bounds[rows], sizes)
+        table = np.zeros((len(rows), self.space.n_to))
+        table[np.repeat(np.arange(len(rows)), sizes), self.target[cells]] = self.count[cells]
+        return table
+
+    def project(self, keys: tuple[Key, ...]) -> tuple[Self, Ints]:
+        """The same observations under fewer keys, and the new cell of each present one [cell]."""
+        if keys == self.keys:
+            return self, np.arange(len(self.count))
+        if lacking := [key for key in keys if key not in self.keys]:
+            raise InputError(
+                f"These counts have the lags and groupings {listing(self.keys[::-1]) or 'none'}, "
+                f"and the model also needs {listing(lacking[::-1])}. Count again with those."
+            )
+        kept = self.contexts[:, [self.keys.index(key) for key in keys]]
+        cells, place = distinct_rows(np.column_stack([kept[self.row], self.target]))
+        levels = {key: self.levels[key] for key in keys if isinstance(key, str)}
+        count = np.bincount(place, self.count, len(cells))
+        return self._with_cells(cells, count, keys=keys, levels=levels), place
+
+    def recoded_cells(self, space: StateSpace, levels: Levels) -> Ints:
+        """`cells` in the codes of other states and levels; a level not among them is -1."""
+        seen = self.edges.totals > 0
+        seen[self.target] = True
+        for place, key in enumerate(self.keys):
+            if isinstance(key, int):
+                seen[self.contexts[:, place]] = True
+        states = space.encode(s if n else None for s, n in zip(self.states, seen, strict=True))
+        columns = []
+        for key, column in zip((*self.keys, 0), self.cells.T, strict=True):
+            if isinstance(key, str):
+                new_codes = label_index(levels[key]).get_indexer(label_index(self.levels[key]))
+                columns.append(new_codes[column])
+            else:
+                columns.append(translate(column, states, len(space)))
+        return np.column_stack(columns)
+
+    def __add__(self, other: object) -> Self:
+        """The counts of both data sets, as separate sequences."""
+        if not isinstance(other, Counts):
+            return NotImplemented
+        if (self.keys, self.condition_on) != (other.keys, other.condition_on):
+            raise InputError(
+                "Counts add only when they have the same lags, groupings and condition_on; these "
+                f"have {self.keys[::-1]} and {other.keys[::-1]}, conditioned on "
+                f"{self.condition_on} and {other.condition_on} positions."
+            )
+        space = self.space.union(other.space)
+        if isinstance(self.levels.get(SEQUENCE), range):
+            # Sequences without ids are numbered on from the first data set's.
+            first, more = len(self.levels[SEQUENCE]), len(other.levels[SEQUENCE])
+            renumbered = {**other.levels, SEQUENCE: range(first, first + more)}
+            other = other._with_cells(other.cells, other.count, levels=renumbered)
+        levels = {key: _merged(self.levels[key], other.levels[key]) for key in self.levels}
+        cells = [part.recoded_cells(space, levels) for part in (self, other)]
+        edges = [
+            part.edges.recoded(space.encode(part.states), len(space)) for part in (self, other)
+        ]
+        return self._with_cells(
+            np.concatenate(cells),
+            np.concatenate([self.count, other.count]),
+            space=space,
+            levels=levels,
+            edges=edges[0] + edges[1],
+        )
+
+    def __radd__(self, other: object) -> Self:
+        """Lets `sum` add a list of counts."""
+        return self if other == 0 else NotImplemented
+
+    def context_frame(self, contexts: Ints | None = None) -> pd.DataFrame:
+        """The labels of `contexts` [n, key], or of every context, with a column per key."""
+        contexts = self.contexts if contexts is None else contexts
+        return pd.DataFrame(
+            {
+                key if isinstance(key, str) else f"lag_{key}": label_index(self.labels_of(key))[c]
+                for key, c in zip(self.keys, contexts.T, strict=True)
+            },
+            index=pd.RangeIndex(len(contexts)),
+        )
+
+    def context_labels(self, contexts: Ints | None = None) -> pd.Index:
+        """A name for each context: its state at order 1, else text such as "a, b", oldest first."""
+        frame = self.context_frame(contexts)
+        if not self.keys:
+            return pd.Index(["any"] * len(frame))
+        if len(self.keys) == 1:
+            return pd.Index(frame.iloc[:, 0].array)
+        first, *rest = (
+            f"{name}=" * isinstance(key, str) + frame[name].map(str).astype(str)
+            for key, name in zip(self.keys, frame, strict=True)
+        )
+        return pd.Index(first.str.cat(rest, sep=", ").array)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per cell: its keys, next `state` and `count`."""
+        frame = self.context_frame().iloc[self.row].reset_index(drop=True)
+        return frame.assign(state=label_index(self.states)[self.target], count=self.count)
+
+    def __repr__(self) -> str:
+        groups = "".join(f", by {key}" for key in self.levels)
+        return (
+            f"Counts: {self.n_obs:,} transitions in {len(self.contexts):,} contexts "
+            f"(lags {list(self.lags)}{groups}); states {listing(self.states)}"
+        )
+
+
+def _merged(
+    first: tuple[Hashable, ...] | range, second: tuple[Hashable, ...] | range
+) -> tuple[Hashable, ...] | range:
+    if isinstance(first, range) and isinstance(second, range):
+        return range(max(first.stop, second.stop))
+    return merged_labels(tuple(first), tuple(second))
+
+
+def _tally(windows: Windows, packing: Packing) -> tuple[Keys, Ints]:
+    """Tally block by block, merging as the parts pile up, so that memory follows the cells."""
+    data, width = windows.data, len(packing.sizes)
+    most_cells = min(len(data.codes), packing.span)
+    if most_cells * width > MAX_TABLE:
+        raise InputError(
+            f"A context of {width - 1} keys is too large to hold for these data: up to "
+            f"{most_cells:,} cells, and the limit is {MAX_TABLE // width:,}. Try a lower order."
+        )
+    parts: list[tuple[Keys, Ints]] = []
+
+    def merged() -> tuple[Keys, Ints]:
+        if len(parts) == 1:
+            return parts[0]
+        keys, counts = map(np.concatenate, zip(*parts, strict=True))
+        return packing.tally(keys, counts)
+
+    pending = 0
+    size = min(max(2**17, 16 * packing.span), max(2**17, 2**27 // max(16, width)))
+    for part, columns, skip in windows.blocks(size):
+        weights = None if data.frequency is None else data.frequency[data.owners(part)]
+        parts.append(packing.tally(packing.pack(columns, len(skip)), weights, skip))
+        pending += len(parts[-1][0])
+        if pending > 2**20 + 2 * len(parts[0][0]):
+            parts, pending = [merged()], 0
+    return merged()
+
+
+def counted(
+    data: Any, keys: tuple[Key, ...], condition_on: int | None = None, where: Bools | None = None
+) -> Counts:
+    """The counts of `data` under `keys`; data with nothing to score are refused."""
+    if isinstance(data, Counts):
+        if condition_on not in (None, data.condition_on):
+            raise InputError(
+                f"These counts are conditioned on {data.condition_on} positions, which cannot "
+                "change now. Leave out condition_on, or count the sequences again."
+            )
+        counts = data.project(keys)[0]
+    else:
+        lags = [key for key in keys if isinstance(key, int)]
+        by = [key for key in keys if isinstance(key, str)]
+        counts = Counts(data, lags=lags, by=by, condition_on=condition_on, where=where)
+    if not counts.n_obs:
+        longest = int(counts.edges.length_range[1]) - counts.space.start
+        if longest <= counts.condition_on:
+            raise InputError(
+                f"The data are too short: the longest sequence has {longest} values, and the "
+                f"first {counts.condition_on} are conditioned on. Lower the order or condition_on."
+            )
+        raise InputError(
+            "No position can be scored: each is missing, or needs a lag or a group that is "
+            "missing. Try a lower order."
+        )
+    return counts
+
+
+def sequences_or_counts(data: Any) -> Sequences | Counts:
+    return data if isinstance(data, Counts) else as_sequences(data)

@@ -1,0 +1,97 @@
+"""Turn Python containers of labels into codes and offsets."""
+
+from collections.abc import Hashable, Iterable, Mapping, Set
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.arrays import Ints, blocks, code_type
+from bayesmc.data.states import StateSpace, naturally_sorted, plain, translate
+from bayesmc.errors import InputError
+
+_CONTAINERS = (list, tuple, np.ndarray, pd.Series, pd.Categorical, pd.Index, range)
+_WIDEST_RANGE = 2**15 - 2
+
+
+def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
+    """All labels end to end, and the offsets [sequence + 1] at which each sequence begins."""
+    if hasattr(data, "columns"):
+        raise InputError("A table has several layouts. Say which with bayesmc.read(frame, ...).")
+    if isinstance(data, Mapping | Set) or not isinstance(data, Iterable):
+        raise InputError(
+            f"Cannot make sequences from a {type(data).__name__}. "
+            "Pass a list of labels or a list of such lists, or read a file with bayesmc.read."
+        )
+    if isinstance(data, str):
+        data = np.frombuffer(data.encode("utf-32-le"), dtype="<U1")
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.where(np.ma.getmaskarray(data), np.array(None), data.data)
+    if isinstance(data, np.ndarray) and data.ndim != 1:
+        if data.ndim != 2:
+            raise InputError(f"An array of sequences has 1 or 2 axes, not {data.ndim}.")
+        if data.shape[1] == 1 < len(data):
+            raise InputError("Each row is a sequence, and this array has one column: .ravel() it.")
+        return data.ravel(), np.arange(len(data) + 1) * data.shape[1]
+    if getattr(data, "dtype", object) != object and isinstance(data, _CONTAINERS):  # noqa: E721
+        return data, np.array([0, len(data)])
+
+    items = list(data)
+    tuples_are_labels = any(isinstance(state, tuple) for state in states or ())
+    nested = {
+        issubclass(kind, _CONTAINERS) and not (tuples_are_labels and issubclass(kind, tuple))
+        for kind in set(map(type, items))
+    }
+    if nested == {True, False}:
+        raise InputError("The data mix labels and sequences. Put each sequence in its own list.")
+    if nested != {True}:
+        return np.fromiter(items, dtype=object, count=len(items)), np.array([0, len(items)])
+    offsets = np.concatenate([[0], np.cumsum(list(map(len, items)))])
+    dtype = getattr(items[0], "dtype", None)
+    if isinstance(dtype, np.dtype) and all(
+        type(item) is np.ndarray and item.ndim == 1 and item.dtype == dtype for item in items
+    ):
+        return np.concatenate(items), offsets
+    return np.fromiter(chain.from_iterable(items), dtype=object, count=offsets[-1]), offsets
+
+
+def factorize(
+    values: Any, states: tuple[Hashable, ...] | None = None
+) -> tuple[Ints, tuple[Hashable, ...]]:
+    """Codes [value] and their labels: `states`, a categorical's order, or else natural order."""
+    dtype = values.dtype
+    if states is None and isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        states = tuple(map(plain, dtype.categories))
+    codes, found = _codes_as_found(values)
+    if states is None:
+        states = naturally_sorted(set(found))
+    new_codes = StateSpace(states).encode(found)
+    if not np.array_equal(new_codes, np.arange(len(found))):
+        codes = translate(codes, new_codes, len(states))
+    return codes.astype(code_type(len(states)), copy=False), states
+
+
+def _codes_as_found(values: Any) -> tuple[Ints, list[Hashable]]:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low < _WIDEST_RANGE:
+            return _small_integers(values, low, high - low + 1)
+    try:
+        codes, found = pd.factorize(values)
+    except TypeError as error:
+        raise InputError(f"A label must be a single value, such as text ({error}).") from None
+    return codes, [plain(label) for label in found]
+
+
+def _small_integers(values: Ints, low: int, span: int) -> tuple[Ints, list[Hashable]]:
+    """Integers in a narrow range need no hashing: shift them, and see which occur."""
+    codes = np.empty(len(values), dtype=code_type(span))
+    present = np.zeros(span, dtype=bool)
+    for part in blocks(len(values), budget=2**16):
+        np.subtract(values[part], low, out=codes[part], casting="unsafe")
+        if not present.all():
+            present[codes[part]] = True
+    if not present.all():
+        codes = translate(codes, np.cumsum(present) - 1, span)
+    return codes, [low + offset for offset in np.flatnonzero(present).tolist()]

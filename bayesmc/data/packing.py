@@ -1,0 +1,120 @@
+"""Rows of small integers as sortable keys, so that they can be tallied and looked up."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesmc.arrays import Bools, Ints, code_type
+
+type Keys = NDArray[Any]
+
+
+class Packing:
+    """Packs rows whose column i holds 0 to `sizes[i] - 1`. Keys sort as the rows do.
+
+    A row that fits one integer becomes that integer. A wider one becomes a byte string.
+    """
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes = [max(1, int(size)) for size in sizes]
+        self.words: list[list[int]] = [[]]
+        word_span = 1
+        for column, size in enumerate(self.sizes):
+            if word_span * size >= 2**62:
+                self.words.append([])
+                word_span = 1
+            self.words[-1].append(column)
+            word_span *= size
+        self.span = word_span if len(self.words) == 1 else 2**62
+
+    def pack(self, columns: Sequence[Ints] | Ints, n: int) -> Keys:
+        """The keys of `n` rows, given column by column."""
+        if len(self.words) == 1:
+            return self._word(self.words[0], columns, n)
+        words = np.empty((n, len(self.words)), dtype=">i8")
+        for place, word in enumerate(self.words):
+            words[:, place] = self._word(word, columns, n)
+        return words.view(f"S{8 * len(self.words)}").ravel()
+
+    def _word(self, word: list[int], columns: Sequence[Ints] | Ints, n: int) -> Ints:
+        key = np.zeros(n, dtype=code_type(prod(self.sizes[column] for column in word)))
+        for column in word:
+            key *= self.sizes[column]
+            np.add(key, columns[column], out=key, casting="unsafe")
+        return key
+
+    def unpack(self, keys: Keys) -> Ints:
+        """The rows [key, column] of `keys`."""
+        words = keys.view(">i8") if len(self.words) > 1 else keys
+        words = words.reshape(len(keys), len(self.words))
+        rows = np.empty((len(keys), len(self.sizes)), code_type(max(self.sizes, default=1)), "F")
+        for place, word in enumerate(self.words):
+            rest = words[:, place].astype(np.int64)
+            for column in reversed(word):
+                quotient = rest // self.sizes[column]
+                rows[:, column] = rest - quotient * self.sizes[column]
+                rest = quotient
+        return rows
+
+    def tally(
+        self, keys: Keys, weights: Ints | None = None, skip: Bools | None = None
+    ) -> tuple[Keys, Ints]:
+        """The distinct keys in order and the weight of each, leaving out those marked in `skip`."""
+        if self._dense(len(keys)):
+            if skip is not None:
+                # Arithmetic sends skipped rows to a spare bin far faster than a mask removes them.
+                keys = keys + skip * (self.span - keys)
+            totals = np.bincount(keys, weights, self.span)[: self.span]
+            distinct = np.flatnonzero(totals)
+            return distinct, totals[distinct].astype(np.int64)
+        if skip is not None:
+            keys, weights = keys[~skip], None if weights is None else weights[~skip]
+        if weights is None:
+            return np.unique(keys, return_counts=True)
+        distinct, inverse = self.distinct(keys)
+        totals = np.bincount(inverse, weights, len(distinct)).astype(np.int64)
+        return distinct[totals > 0], totals[totals > 0]
+
+    def distinct(self, keys: Keys) -> tuple[Keys, Ints]:
+        """The distinct keys in order, and the place of each of `keys` among them."""
+        if not self._dense(len(keys)):
+            return np.unique(keys, return_inverse=True)
+        present = np.zeros(self.span, dtype=bool)
+        present[keys] = True
+        return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+
+    def _dense(self, n: int) -> bool:
+        return self.span <= 4 * n + 4096
+
+
+def distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
+    """The distinct rows of `rows` [n, column] in order, and the place of each row among them.
+
+    Entries may be -1.
+    """
+    packing = Packing(rows.max(axis=0, initial=0).astype(np.int64) + 2)
+    keys, inverse = packing.distinct(packing.pack([column + 1 for column in rows.T], len(rows)))
+    return packing.unpack(keys) - 1, inverse
+
+
+class RowIndex:
+    """Finds rows in a sorted table [row, column] of distinct, non-negative rows."""
+
+    def __init__(self, rows: Ints) -> None:
+        self.sizes = rows.max(axis=0, initial=0).astype(np.int64) + 1
+        self.packing = Packing(self.sizes.tolist())
+        self.keys = self.packing.pack(rows.T, len(rows))
+
+    def find(self, rows: Ints) -> Ints:
+        """The place of each of `rows` in the table, or -1."""
+        if not len(self.keys):
+            return np.full(len(rows), -1)
+        keys = self.packing.pack(rows.T, len(rows))
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        found = self.keys[places] == keys
+        for column, size in zip(rows.T, self.sizes, strict=True):
+            found &= (column >= 0) & (column < size)
+        return np.where(found, places, -1)

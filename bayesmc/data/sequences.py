@@ -1,0 +1,232 @@
+"""One or many categorical sequences, held as integer codes."""
+
+from collections.abc import Hashable, Iterable
+from copy import copy
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesmc.arrays import Ints, blocks, code_type, ranges
+from bayesmc.data.encoding import factorize, flatten
+from bayesmc.data.states import END, START, StateSpace, listing, plain, translate
+from bayesmc.errors import InputError
+
+
+class Sequences:
+    """One or many sequences of labels, of any lengths.
+
+    Parameters
+    ----------
+    data
+        A list of labels, a list of such lists, a 2-D array with a row per sequence, or a string,
+        whose characters are the labels. None and NaN are missing.
+    states
+        Every state, in the order wanted. By default, the labels that occur, in natural order.
+    start, end
+        Add a marker before or after each sequence, so that first events and endings are scored.
+
+    Attributes
+    ----------
+    codes : int [position]
+        All sequences end to end; -1 is missing.
+    offsets : int [sequence + 1]
+        Where each sequence begins in `codes`.
+    frequency : int [sequence] or None
+        How many identical sequences each one stands for.
+    ids : [sequence] or None
+    times : [position] or None
+    per_sequence, per_position : dict
+        Other columns, by name, for grouping.
+    n_gaps : int
+        How many of the missing positions are holes in a time grid.
+
+    Examples
+    --------
+    >>> data = Sequences(["rain", "sun", None, "rain"])
+    >>> data.states
+    ('rain', 'sun')
+    >>> data.to_lists()
+    [['rain', 'sun', None, 'rain']]
+    """
+
+    codes: Ints
+    offsets: Ints
+    space: StateSpace
+    frequency: Ints | None = None
+    ids: NDArray[Any] | None = None
+    times: NDArray[Any] | None = None
+    per_sequence: dict[str, Any]
+    per_position: dict[str, Any]
+    n_gaps: int = 0
+
+    def __init__(
+        self,
+        data: Any,
+        states: Iterable[Hashable] | None = None,
+        *,
+        start: bool = False,
+        end: bool = False,
+    ) -> None:
+        declared = None if states is None else tuple(map(plain, states))
+        if isinstance(data, Sequences):
+            made = data
+            if declared is not None:
+                made = data.recoded(StateSpace(declared, data.space.start, data.space.end))
+        else:
+            values, offsets = flatten(data, declared)
+            codes, labels = factorize(values, declared)
+            if not len(codes) or not labels:
+                raise InputError("The data are empty: they hold no observed state.")
+            made = self.from_codes(codes, offsets, StateSpace(labels))
+        vars(self).update(vars(made.with_markers(start=start, end=end)))
+
+    @classmethod
+    def from_codes(cls, codes: Ints, offsets: Ints, space: StateSpace, **attributes: Any) -> Self:
+        """Wrap arrays that are already encoded; `attributes` are as listed for the class."""
+        made = cls.__new__(cls)
+        codes = codes.astype(code_type(len(space)), copy=False)
+        codes.flags.writeable = False
+        vars(made).update(
+            {"per_sequence": {}, "per_position": {}} | attributes,
+            codes=codes,
+            offsets=np.asarray(offsets, dtype=np.int64),
+            space=space,
+        )
+        return made
+
+    def replace(self, **attributes: Any) -> Self:
+        """A copy with some attributes changed."""
+        kept = {name: getattr(self, name) for name in Sequences.__annotations__}
+        return self.from_codes(**kept | attributes)
+
+    @property
+    def states(self) -> tuple[Hashable, ...]:
+        """The state labels, markers last."""
+        return self.space.labels
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @property
+    def n_sequences(self) -> int:
+        """The number of sequences, each counted with its frequency."""
+        return len(self) if self.frequency is None else int(self.frequency.sum())
+
+    @cached_property
+    def state_counts(self) -> Ints:
+        """How often each state occurs [state], and last, how many positions are missing."""
+        size = len(self.space) + 1
+        totals = np.zeros(size)
+        for part in blocks(len(self.codes), budget=2**17):
+            weights = None if self.frequency is None else self.frequency[self.owners(part)]
+            totals += np.bincount(self.codes[part] + 1, weights, size)
+        return np.roll(totals, -1).astype(np.int64)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __repr__(self) -> str:
+        return f"Sequences: {self.n_sequences:,} of states {listing(self.states)}"
+
+    def to_lists(self) -> list[list[Any]]:
+        """A list of labels per sequence; missing is None."""
+        labels = self.space.decode(self.codes)
+        return [labels[low:high] for low, high in pairwise(self.offsets.tolist())]
+
+    def overlapping(self, part: slice) -> slice:
+        """The sequences that hold a position in `part` of `codes`."""
+        first = np.searchsorted(self.offsets, part.start, side="right") - 1
+        return slice(int(first), int(np.searchsorted(self.offsets, part.stop)))
+
+    def owners(self, part: slice) -> Ints:
+        """The sequence of each position in `part` of `codes`."""
+        held = self.overlapping(part)
+        edges = self.offsets[held.start : held.stop + 1].clip(part.start, part.stop)
+        return np.repeat(np.arange(held.start, held.stop), np.diff(edges))
+
+    def column_name(self, name: str) -> str:
+        """The kept column that `name` means, whatever its case or padding."""
+        names = [*self.per_sequence, *self.per_position]
+        if name in names:
+            return name
+        for candidate in names:
+            if candidate.strip().casefold() == name.strip().casefold():
+                return candidate
+        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, 1))
+        have = f"they have {listing(names)}" if names else "bayesmc.read keeps a file's columns"
+        raise InputError(f"The data have no column {name!r} to group by; {have}.{hint}")
+
+    def take(self, chosen: Ints) -> Self:
+        """The sequences with the given indices."""
+        lengths = self.lengths[chosen]
+        return self._at(ranges(self.offsets[chosen], lengths), lengths).replace(
+            frequency=None if self.frequency is None else self.frequency[chosen],
+            ids=None if self.ids is None else self.ids[chosen],
+            per_sequence={name: values[chosen] for name, values in self.per_sequence.items()},
+            n_gaps=0,
+        )
+
+    def expanded(self) -> Self:
+        """Each sequence written out as often as its frequency says."""
+        if self.frequency is None:
+            return self
+        size = int(self.frequency @ self.lengths)
+        if size > 10**9:
+            raise InputError(
+                f"This needs every sequence on its own, which is {size:,} positions; "
+                "the limit is 1,000,000,000. Use models and splits that work on counts."
+            )
+        chosen = np.repeat(np.arange(len(self)), self.frequency)
+        return self.take(chosen).replace(frequency=None, ids=None)
+
+    def recoded(self, space: StateSpace) -> Self:
+        """The same sequences in the codes of `space`, with any markers that they lack."""
+        if space == self.space:
+            return self
+        if self.space.start > space.start or self.space.end > space.end:
+            self.space.union(space)
+        marked = self.with_markers(start=space.start, end=space.end)
+        seen = zip(marked.states, marked.state_counts, strict=False)
+        new_codes = space.encode(label if count else None for label, count in seen)
+        return marked.replace(codes=translate(marked.codes, new_codes, len(space)), space=space)
+
+    def with_markers(self, *, start: bool, end: bool) -> Self:
+        """Add a start marker, an end marker or both to each sequence that has none."""
+        start, end = start and not self.space.start, end and not self.space.end
+        if not (start or end):
+            return copy(self)
+        space = StateSpace(self.space.own, self.space.start or start, self.space.end or end)
+        lengths = self.lengths + start + end
+        # A marker takes the time and the columns of the event next to it.
+        source = ranges(self.offsets[:-1] - start, lengths)
+        firsts, lasts = np.cumsum(lengths) - lengths, np.cumsum(lengths) - 1
+        source[firsts] += start
+        source[lasts] -= end
+        marked = self._at(source.clip(0, len(self.codes) - 1), lengths)
+        codes = translate(marked.codes, space.encode(self.states), len(space))
+        if start:
+            codes[firsts] = space.code_of[START]
+        if end:
+            codes[lasts] = space.code_of[END]
+        return marked.replace(codes=codes, space=space)
+
+    def _at(self, positions: Ints, lengths: Ints) -> Self:
+        return self.replace(
+            codes=self.codes[positions],
+            offsets=np.concatenate([[0], np.cumsum(lengths)]),
+            times=None if self.times is None else self.times[positions],
+            per_position={name: values[positions] for name, values in self.per_position.items()},
+        )
+
+
+def as_sequences(data: Any, space: StateSpace | None = None) -> Sequences:
+    """`data` as Sequences, in the codes of `space` when one is given."""
+    if not isinstance(data, Sequences):
+        data = Sequences(data, None if space is None else space.own)
+    return data if space is None else data.recoded(space)

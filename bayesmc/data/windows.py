@@ -1,0 +1,135 @@
+"""Which positions are scored, and the context of each."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmc.arrays import Bools, Ints, blocks, ranges
+from bayesmc.data.encoding import factorize
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import MISSING, START, plain
+from bayesmc.errors import InputError, whole_number
+
+# A key is a lag, or the name of a grouping: one of these two, or a column of the data.
+type Key = int | str
+POSITION = "position"
+SEQUENCE = "sequence"
+
+MAX_LAGS = 1000
+
+
+def lags_from(order: int | None, lags: Iterable[int] | None) -> tuple[int, ...]:
+    """The increasing lags that either `order` or `lags` asks for."""
+    if (order is None) == (lags is None):
+        raise InputError("Give either an order, such as 2, or lags, such as lags=[1, 2, 24].")
+    if lags is None:
+        lags = range(1, whole_number("The order", order) + 1)
+    elif not isinstance(lags, Iterable):
+        raise InputError(f"lags must be a list such as [1, 2, 24], not {lags!r}.")
+    chosen = lags if isinstance(lags, range) else list(lags)
+    if chosen[MAX_LAGS:]:
+        raise InputError(f"That order is too large to hold: the limit is {MAX_LAGS:,} lags.")
+    checked = tuple(sorted(whole_number("A lag", lag, 1) for lag in chosen))
+    if len(set(checked)) < len(checked):
+        raise InputError(f"The lags {list(checked)} repeat; name each lag once.")
+    return checked
+
+
+def ordered_keys(keys: Iterable[Key]) -> tuple[Key, ...]:
+    """Groupings first, then lags from the oldest, so that a context reads like a history."""
+    distinct = dict.fromkeys(keys)
+    lags = sorted((key for key in distinct if isinstance(key, int)), reverse=True)
+    return (*(key for key in distinct if isinstance(key, str)), *lags)
+
+
+class Block(NamedTuple):
+    """A stretch of positions: a column per key and then the next state, and which to skip."""
+
+    part: slice
+    columns: list[Ints]
+    skip: Bools
+
+
+class Windows:
+    """The contexts of `data` under `keys`, a block at a time.
+
+    A position is scored when it comes after the first `condition_on` of its sequence, `where`
+    marks it, and it and all its keys are present. With a start marker, every lag that reaches
+    before the sequence reads the marker.
+    """
+
+    def __init__(
+        self,
+        data: Sequences,
+        keys: tuple[Key, ...],
+        condition_on: int | None = None,
+        where: Bools | None = None,
+    ) -> None:
+        self.data, self.keys, self.where = data, keys, where
+        self.order = max((key for key in keys if isinstance(key, int)), default=0)
+        asked = 0 if condition_on is None else whole_number("condition_on", condition_on)
+        self.condition_on = asked if data.space.start else max(asked, self.order)
+        self.levels: dict[str, tuple[Hashable, ...] | range] = {}
+        self._codes: dict[str, Ints] = {}
+        for key in keys:
+            if key == POSITION:
+                self.levels[POSITION] = range(int(data.lengths.max()))
+            elif key == SEQUENCE:
+                ids = data.ids
+                self.levels[SEQUENCE] = (
+                    range(len(data)) if ids is None else tuple(map(plain, ids.tolist()))
+                )
+            elif isinstance(key, str):
+                values = (data.per_position | data.per_sequence)[data.column_name(key)]
+                self._codes[key], self.levels[key] = factorize(values)
+
+    def blocks(self, size: int = 2**20) -> Iterator[Block]:
+        return map(self._block, blocks(len(self.data.codes), budget=size))
+
+    def scored(self) -> tuple[Ints, Ints, Ints]:
+        """The scored positions [n], their contexts [n, key] and their next states [n]."""
+        positions, rows = [], []
+        for part, columns, skip in self.blocks():
+            kept = np.flatnonzero(~skip)
+            positions.append(kept + part.start)
+            rows.append(np.stack([column[kept] for column in columns]))
+        table = np.concatenate(rows, axis=1).T
+        return np.concatenate(positions), table[:, :-1], table[:, -1]
+
+    def _block(self, part: slice) -> Block:
+        columns = [self._column(key, part) for key in self.keys]
+        columns.append(self.data.codes[part])
+        skip = columns[-1] < 0
+        for column in columns[:-1]:
+            skip |= column < 0
+        skip[self._heads(part, self.condition_on + self.data.space.start)] = True
+        if self.where is not None:
+            skip |= ~self.where[part]
+        return Block(part, columns, skip)
+
+    def _heads(self, part: slice, length: int) -> Ints:
+        """Where in `part` the first `length` positions of each sequence lie."""
+        held = self.data.overlapping(part)
+        starts = self.data.offsets[held] - part.start
+        lengths = self.data.lengths[held].clip(max=min(length, len(self.data.codes)))
+        stops = (starts + lengths).clip(0, part.stop - part.start)
+        starts[0] = 0
+        return ranges(starts, stops - starts)
+
+    def _column(self, key: Key, part: slice) -> Ints:
+        data = self.data
+        if isinstance(key, int):
+            column = data.codes[max(0, part.start - key) : max(0, part.stop - key)]
+            if short := part.stop - part.start - len(column):
+                column = np.concatenate([np.full(short, MISSING, column.dtype), column])
+            if data.space.start:
+                column = column.copy()
+                column[self._heads(part, key)] = data.space.code_of[START]
+            return column
+        if key == SEQUENCE:
+            return data.owners(part)
+        if key == POSITION:
+            return np.arange(part.start, part.stop) - data.offsets[data.owners(part)]
+        fixed = data.column_name(key) in data.per_sequence
+        return self._codes[key][data.owners(part) if fixed else part]
