@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.arrays import Ints, blocks, code_type
-from bayesmc.data.states import StateSpace, naturally_sorted, plain, translate
+from bayesmc.data.states import StateSpace, listing, naturally_sorted, plain, translate
 from bayesmc.errors import InputError
 
 _CONTAINERS = (list, tuple, np.ndarray, pd.Series, pd.Categorical, pd.Index, range)
 _WIDEST_RANGE = 2**15 - 2
+_MOST_FRACTIONS = 12
 
 
 def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
@@ -63,7 +64,7 @@ def factorize(
     dtype = values.dtype
     if states is None and isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
         states = tuple(map(plain, dtype.categories))
-    codes, found = _codes_as_found(values)
+    codes, found = codes_as_found(values)
     if states is None:
         states = naturally_sorted(set(found))
     new_codes = StateSpace(states).encode(found)
@@ -72,7 +73,19 @@ def factorize(
     return codes.astype(code_type(len(states)), copy=False), states
 
 
-def _codes_as_found(values: Any) -> tuple[Ints, list[Hashable]]:
+def refuse_continuous(labels: Iterable[Hashable], n: int, way_out: str) -> None:
+    """Refuse the distinct `labels` of `n` values when many of them have a fractional part."""
+    fractions = [x for x in labels if isinstance(x, float) and not x.is_integer()]
+    if len(fractions) > _MOST_FRACTIONS or len(fractions) >= max(5, 0.75 * n):
+        raise InputError(
+            f"The values look like a continuous measurement ({listing(fractions, 3)}), and states "
+            "are categories. Cut them at edges with read(..., bins=[0, 5, 10]) (--bins 0,5,10), "
+            f"or degrees with bins=compass(16) (--compass 16). {way_out}"
+        )
+
+
+def codes_as_found(values: Any) -> tuple[Ints, list[Hashable]]:
+    """Codes [value], -1 where missing, and the distinct labels in any order."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and len(values):
         low, high = int(values.min()), int(values.max())
         if high - low < _WIDEST_RANGE:

@@ -1,0 +1,134 @@
+"""What the text of a cell means: a label, a number, or nothing."""
+
+import re
+import unicodedata
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bayesmc.arrays import Ints
+from bayesmc.data.encoding import codes_as_found
+from bayesmc.data.readers.options import Options, option
+from bayesmc.data.states import plain
+from bayesmc.errors import InputError
+
+MISSING_WORDS = frozenset({"NA", "N/A", "#N/A", "NaN", "nan", "n/a", "<NA>"})
+# Codes such as 007 and 2E4 stay text.
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?", re.ASCII)
+_MEASURE = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?", re.ASCII)
+
+
+def tidy(text: str) -> str:
+    """Text without padding, and with one spelling for accents and spaces."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b")
+    return text.strip()
+
+
+def name_key(name: object) -> str:
+    """What is left of a column's name without its case and padding."""
+    return " ".join(tidy(str(name)).casefold().split())
+
+
+def is_number(text: str) -> bool:
+    return _MEASURE.fullmatch(text) is not None
+
+
+def value_of(cell: Any) -> Hashable:
+    """A cell as a label: tidy text, or the number that it spells."""
+    if not isinstance(cell, str):
+        return plain(cell)
+    text = tidy(cell)
+    if not _NUMBER.fullmatch(text):
+        return text
+    return int(text) if text.lstrip("-").isdigit() else plain(float(text))
+
+
+def is_text(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def cast(column: pd.Series, *kinds: pa.DataType) -> Any:
+    """Text as a NumPy array of the first of `kinds` that holds all of it, or None."""
+    text = pa.array(column)
+    for kind in kinds:
+        try:
+            # Failing is slow, so fail on a few cells where possible.
+            text[:64].cast(kind)
+            return text.cast(kind).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
+    """The codes [row] of a column, -1 where empty, and its distinct cells."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, used = codes_as_found(column.array.codes)
+        if used[:1] == [-1]:
+            codes, used = codes - 1, used[1:]
+        return codes, column.cat.categories[used].tolist()
+    return codes_as_found(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array)
+
+
+def first_row(column: pd.Series, wrong: Any) -> str:
+    """Where the first cell marked `wrong` [row] is, and what it holds."""
+    place = int(np.argmax(wrong))
+    cell = column.iloc[place]
+    holds = "is empty" if pd.isna(cell) else f"has {plain(cell)!r}"
+    return f"Row {column.index[place]} {holds} in column {column.name!r}"
+
+
+def numbers(column: pd.Series, options: Options) -> Any:
+    """A column as numbers [row], with NaN for whatever is not one."""
+    if pd.api.types.is_numeric_dtype(column.dtype):
+        whole = column.dtype.kind in "iu" and not column.hasnans
+        return column.to_numpy(np.int64) if whole else column.to_numpy(float, na_value=np.nan)
+    column = column.astype("str")
+    if options.decimal != "," and (fast := cast(column, pa.int64(), pa.float64())) is not None:
+        return fast
+    codes, cells = pd.factorize(column)
+    text = pd.Series(cells).str.replace("[\\s\xa0\u202f]", "", regex=True).str.replace("−", "-")
+    decimal = options.decimal
+    if decimal is None:
+        with_comma = text[text.str.contains(",")]
+        grouped = with_comma.str.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+        if len(with_comma) and with_comma.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+            raise InputError(
+                f"In column {column.name!r}, the comma of {with_comma.iloc[0]!r} could mark "
+                f"decimals or thousands. Give the decimal mark: {option('decimal', ',')} or '.'."
+            )
+        decimal = "." if grouped.all() else ","
+    if decimal == ",":
+        text = text.str.replace(r"\.(\d{3})", r"\1", regex=True).str.replace(",", ".")
+    parsed = pd.to_numeric(text.str.replace(",", ""), errors="coerce")
+    return np.append(parsed.to_numpy(float, na_value=np.nan), np.nan)[codes]
+
+
+def frequencies(column: pd.Series, options: Options) -> Ints:
+    """A column of whole numbers [row], none negative."""
+    values = numbers(column, options)
+    if (wrong := ~((values >= 0) & (values == np.floor(values)) & (values < 2**53))).any():
+        raise InputError(
+            f"{first_row(column, wrong)}. A frequency is a whole number of 0 or more that says how "
+            "often something was seen. Survey weights and probabilities are not frequencies: they "
+            "would misstate how much data there is. Give counts, or leave the column out."
+        )
+    return values.astype(np.int64)
+
+
+def grouping(column: pd.Series) -> Any:
+    """A column kept for grouping, as an array [row]. Only empty cells are missing."""
+    if not is_text(column):
+        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    if len(column) > 4096 and column.iloc[:4096].nunique() > 1024:
+        # Too varied to tidy one label at a time.
+        measured = cast(column, pa.int64(), pa.float64())
+        return column.str.strip().array if measured is None else measured
+    codes, cells = pd.factorize(column)
+    labels = [None if (label := value_of(cell)) == "" else label for cell in cells]
+    merged, kept = pd.factorize(np.array([*labels, None], dtype=object))
+    return pd.Categorical.from_codes(merged[codes], pd.Index(kept, dtype=object), validate=False)

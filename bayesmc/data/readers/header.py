@@ -1,0 +1,131 @@
+"""Where a table begins under its titles, and whether its first row is a header."""
+
+import re
+from statistics import median_high
+from typing import NamedTuple
+
+from bayesmc.data.readers.cells import MISSING_WORDS, is_number, name_key, value_of
+from bayesmc.data.readers.options import Options, as_list, option
+from bayesmc.errors import InputError
+
+type Rows = list[list[str]]
+
+# Words that name a column of states, and are not states themselves.
+_COLUMN_WORD = re.compile(
+    r"(.*[ _.])?(state|status|activity|event|action|weather|direction|symbol|label|category|class"
+    r"|value|sequence|phrase|behaviou?r|observation|outcome|condition|regime|rating|type|code"
+    r"|name|word|token|level|stage)s?"
+)
+
+
+class Header(NamedTuple):
+    """The first row of data, and the names above it, if any."""
+
+    first: int
+    names: list[str] | None
+
+
+def filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def find_header(rows: Rows, options: Options) -> Header:
+    """Read the header from the first `rows` of a table, whose cells are trimmed."""
+    held = [place for place, row in enumerate(rows) if any(row)]
+    if not held:
+        raise InputError("The table is empty" + " below the skipped rows." * bool(options.skip))
+    wanted = {name_key(name) for name in options.names if not name.isdigit()}
+    if wanted and options.header is not False:
+        hits = [len(wanted.intersection(map(name_key, rows[place]))) for place in held[:50]]
+        if max(hits):
+            place = held[hits.index(max(hits))]
+            return Header(place + 1, rows[place])
+    widths = [filled(rows[place]) for place in held]
+    if median_high(widths) == 1 and max(widths[len(widths) // 2 :]) == 1 and widths[0] < 3:
+        return _one_column(rows, held, options)
+    if options.skip is None:
+        held = held[_titles(rows, held, widths) :]
+    top = held[0]
+    has_header = options.header
+    if has_header is None:
+        has_header = options.layout == "matrix" or _names_columns(rows[top], rows[top + 1 :])
+    return Header(top + 1, rows[top]) if has_header else Header(top, None)
+
+
+def _titles(rows: Rows, held: list[int], widths: list[int]) -> int:
+    """How many rows are titles: narrow or set apart, with text that the table never holds."""
+    usual = median_high(widths)
+    for count, place in enumerate(held[:-1]):
+        first = next(filter(None, rows[place]))
+        apart = any(not any(row) for row in rows[place + 1 : place + 6]) and widths[count] <= 2
+        narrow = widths[count] < max(2, (usual + 1) // 2) or (apart and widths[count] < usual)
+        if not (narrow or first.startswith("#") or (apart and first.endswith(":"))):
+            return count
+        if is_number(first) or any(first in row for row in rows[place + 1 :]):
+            return count
+    return 0
+
+
+def _names_columns(top: list[str], below: Rows) -> bool:
+    cells = [cell for cell in top if cell]
+    below = [row for row in below if row != top] or below
+    recurs = any(
+        cell and row[place : place + 1] == [cell] for row in below for place, cell in enumerate(top)
+    )
+    if not all(map(is_number, cells)):
+        return not recurs
+    counting = len(cells) > 1 and cells[0].isdigit()
+    counting = counting and cells == [str(int(cells[0]) + step) for step in range(len(cells))]
+    seen = {cell for row in below for cell in row}
+    if counting and not seen.issuperset(cells):
+        return True
+    if not counting and (recurs or seen.intersection(cells)):
+        return False
+    if seen.isdisjoint(cells) and len(set(cells)) == len(cells) > 2:
+        return True
+    raise _undecided(", ".join(cells[:5]))
+
+
+def _one_column(rows: Rows, held: list[int], options: Options) -> Header:
+    cells = [next(filter(None, rows[place])) for place in held]
+    missing = MISSING_WORDS.union(map(str, as_list(options.missing)))
+    declared = set(map(value_of, options.states or ()))
+
+    def observed(count: int) -> bool:
+        cell = cells[count]
+        if cell in missing or declared:
+            return cell in missing or value_of(cell) in declared
+        return is_number(cell) or cell in cells[count + 1 :]
+
+    leading = next((count for count in range(len(cells)) if observed(count)), len(cells))
+    top = 0
+    if options.skip is None:
+        # Titles stand above an empty row, and read as phrases.
+        for count in range(1, min(leading + 1, len(cells), 10)):
+            if held[count] > held[count - 1] + 1 and " " in " ".join(rows[held[0]]).strip():
+                top = count if count < leading or options.header is False else top
+    rest = [cell for cell in cells[top + 1 :] if cell not in missing]
+    has_header = options.header
+    if has_header is None:
+        cell = cells[top]
+        if top >= leading:
+            has_header = False
+            if is_number(cell) and rest and not declared and not any(map(is_number, rest)):
+                raise _undecided(cell)
+        elif declared or all(map(is_number, rest)) or _COLUMN_WORD.fullmatch(name_key(cell)):
+            has_header = True
+        elif len(cell) > 2 and all(len(other) == 1 for other in rest):
+            has_header = True
+        elif options.split_on is not None and (not options.split_on or options.split_on in cell):
+            has_header = False
+        else:
+            raise _undecided(cell)
+    return Header(held[top] + 1, rows[held[top]]) if has_header else Header(held[top], None)
+
+
+def _undecided(text: str) -> InputError:
+    return InputError(
+        f"The first row, {text[:60]!r}, could be a header or an observation. Say which with "
+        f"{option('header', True)} or {option('header', False)}; "
+        f"{option('skip')} leaves out title rows."
+    )

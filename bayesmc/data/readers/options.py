@@ -1,0 +1,97 @@
+"""What a reader is told, and how messages name it."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from typing import Any, Self
+
+from bayesmc.errors import InputError, one_of, whole_number
+
+LAYOUTS = ("long", "wide", "lines", "fasta", "counts", "matrix")
+
+type Name = str | int
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as both Python and the command line spell it."""
+    flag = name.replace("_", "-")
+    if value is None:
+        return f"{name}= (--{flag})"
+    if isinstance(value, bool):
+        return f"{name}={value} (--{'' if value else 'no-'}{flag})"
+    return f"{name}={value!r} (--{flag} {value if str(value).isalnum() else repr(value)})"
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value or many as a list; None is no value."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `read`, which describes them."""
+
+    state: Name | None = None
+    id: Name | Iterable[Name] | None = None
+    time: Name | None = None
+    columns: str | Iterable[Name] | None = None
+    context: Name | Iterable[Name] | None = None
+    frequency: Name | None = None
+    layout: str | None = None
+    states: Iterable[Hashable] | None = None
+    missing: Any = None
+    case: str | None = None
+    bins: Any = None
+    split_on: str | None = None
+    start: bool = False
+    end: bool = False
+    step: Any = None
+    dayfirst: bool | None = None
+    date_format: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: Name | None = None
+
+    def __post_init__(self) -> None:
+        one_of("layout", self.layout, None, *LAYOUTS)
+        one_of("case", self.case, None, "fold", "keep")
+        one_of("decimal", self.decimal, None, ".", ",")
+        for name in ("header", "dayfirst"):
+            if not isinstance(getattr(self, name), bool | None):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        for name in ("start", "end"):
+            one_of(name, getattr(self, name), True, False)
+        if self.skip is not None:
+            whole_number("skip", self.skip)
+        if self.separator is not None and (len(self.separator) != 1 or self.separator > "~"):
+            raise InputError(f"separator must be one ASCII character, not {self.separator!r}.")
+        if self.step is not None and self.time is None:
+            raise InputError(f"A step needs a time column: name it with {option('time')}.")
+        if self.columns is not None and (self.state, self.time, self.context) != (None,) * 3:
+            raise InputError(
+                f"{option('columns')} reads a sequence from each row, so it does not go with "
+                "state, time or context, which read an observation from each row. Give one kind."
+            )
+        if self.states is not None:
+            object.__setattr__(self, "states", tuple(self.states))
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Self:
+        known = [field.name for field in fields(cls)]
+        for name in given.keys() - set(known):
+            hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, known, 1))
+            raise InputError(f"There is no option {name}.{hint} There are {', '.join(known)}.")
+        return cls(**given)
+
+    @property
+    def names(self) -> list[str]:
+        """Every column name that the options mention."""
+        named = (self.state, self.id, self.time, self.columns, self.context, self.frequency)
+        whole = [str(name) for value in named for name in as_list(value)]
+        parts = [part for name in whole for part in name.replace(":", ",").split(",") if part]
+        return list(dict.fromkeys(whole + parts))

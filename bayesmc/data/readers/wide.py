@@ -1,0 +1,72 @@
+"""Tables with a sequence per row: across columns, or in one cell."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.arrays import Ints
+from bayesmc.data.readers.cells import first_row, frequencies, grouping
+from bayesmc.data.readers.ids import identify
+from bayesmc.data.readers.labels import Labeller
+from bayesmc.data.readers.lines import split_cells
+from bayesmc.data.readers.options import Options, option
+from bayesmc.data.readers.table import Table
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import StateSpace
+from bayesmc.errors import InputError
+
+
+def encode_columns(table: Table, names: list[str], labeller: Labeller) -> tuple[Ints, StateSpace]:
+    """The codes [row, column] of several columns that share their states."""
+    columns = [table.frame[name] for name in names]
+    if len({str(column.dtype) for column in columns}) > 1:
+        columns = [column.astype(object) for column in columns]
+    stacked = pd.concat(columns, ignore_index=True)
+    rows = table.frame.index
+    codes, space = labeller.encode(
+        stacked, table.typed, lambda at: (rows[at % len(rows)], names[at // len(rows)])
+    )
+    return codes.reshape(len(names), -1).T, space
+
+
+def read_wide(table: Table, options: Options, labeller: Labeller) -> Sequences:
+    """Missing cells at the end of a row are padding: the sequence is just shorter."""
+    others = table.find_all(options.id) + table.find_all(options.frequency)
+    names = [name for name in table.find_all(options.columns or ":") if name not in others]
+    if not names:
+        raise InputError(f"No column is left to hold states. Check {option('columns')}.")
+    codes, space = encode_columns(table, names, labeller)
+    held = codes >= 0
+    lengths = np.where(held.any(axis=1), len(names) - held[:, ::-1].argmax(axis=1), 1)
+    codes = codes[np.arange(len(names)) < lengths[:, None]]
+    data = Sequences.from_codes(codes, np.append(0, np.cumsum(lengths)), space)
+    return _described(data, table, names, options)
+
+
+def read_joined(table: Table, state: str, options: Options, labeller: Labeller) -> Sequences:
+    if options.time is not None:
+        raise InputError(
+            f"With {option('split_on')} a cell is a whole sequence, so it has no time."
+        )
+    if len(table.names) == 1:
+        table = table.with_frame(table.frame.dropna())
+    data = split_cells(table.frame[state].astype("str").fillna(""), options.split_on, labeller)
+    return _described(data, table, [state], options)
+
+
+def _described(data: Sequences, table: Table, used: list[str], options: Options) -> Sequences:
+    """`data` with the id, the frequency and the other columns of each row."""
+    ids = frequency = None
+    if id_names := table.find_all(options.id):
+        ids = identify(table, id_names)[2]
+        if len(ids) < len(data):
+            again = table.frame.duplicated(id_names).to_numpy()
+            raise InputError(
+                f"{first_row(table.frame[id_names[0]], again)}, an id that is already in use. Each "
+                f"row is a sequence: give each its own id, or leave out {option('id')}."
+            )
+    if options.frequency is not None:
+        frequency = frequencies(table[options.frequency], options)
+        used = [*used, table.find(options.frequency)]
+    others = set(table.named).difference(used)
+    kept = {name: grouping(table.frame[name]) for name in table.named if name in others}
+    return data.replace(ids=ids, frequency=frequency, per_sequence=kept)
