@@ -5,17 +5,53 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayesmc import datasets as datasets
+    from bayesmc.chain.markov_chain import MarkovChain as MarkovChain
+    from bayesmc.comparison.compare import compare as compare
+    from bayesmc.comparison.orders import order_probabilities as order_probabilities
+    from bayesmc.comparison.result import Comparison as Comparison
     from bayesmc.data.counts import Counts as Counts
+    from bayesmc.data.distributed import count as count
+    from bayesmc.data.readers.binning import compass as compass
+    from bayesmc.data.readers.read import read as read
     from bayesmc.data.sequences import Sequences as Sequences
     from bayesmc.errors import InputError as InputError
+    from bayesmc.models.backoff import Backoff as Backoff
+    from bayesmc.models.base import ConvergenceWarning as ConvergenceWarning
+    from bayesmc.models.base import Model as Model
+    from bayesmc.models.jpd import JPD as JPD
+    from bayesmc.models.mc import MC as MC
+    from bayesmc.models.mixture import Mixture as Mixture
+    from bayesmc.models.mtd import MTD as MTD
+    from bayesmc.models.mtdg import MTDg as MTDg
+    from bayesmc.results.fit import Fit as Fit
+    from bayesmc.results.posterior import Posterior as Posterior
+    from bayesmc.storage import load as load
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that a command pays only for what it needs.
 _HOMES = {
+    "Backoff": "models.backoff",
+    "Comparison": "comparison.result",
+    "ConvergenceWarning": "models.base",
     "Counts": "data.counts",
+    "Fit": "results.fit",
     "InputError": "errors",
+    "JPD": "models.jpd",
+    "MC": "models.mc",
+    "MTD": "models.mtd",
+    "MTDg": "models.mtdg",
+    "MarkovChain": "chain.markov_chain",
+    "Mixture": "models.mixture",
+    "Model": "models.base",
+    "Posterior": "results.posterior",
     "Sequences": "data.sequences",
+    "compare": "comparison.compare",
+    "compass": "data.readers.binning",
+    "count": "data.distributed",
+    "load": "storage",
+    "order_probabilities": "comparison.orders",
+    "read": "data.readers.read",
 }
 __all__ = [*_HOMES, "datasets"]
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesmc.errors import whole_number
+
 type Ints = NDArray[Any]
 type Floats = NDArray[np.float64]
 type Bools = NDArray[np.bool_]
@@ -41,3 +43,17 @@ def log(values: NDArray[Any]) -> Floats:
     """The logarithm, with log 0 = -inf and no warning."""
     with np.errstate(divide="ignore"):
         return np.log(values)
+
+
+def logsumexp(values: Any, axis: int = -1, xp: Any = np) -> Any:
+    """log Σ exp along `axis`, which is kept with length 1. `xp` is NumPy or PyTensor."""
+    top = xp.maximum(values.max(axis=axis, keepdims=True), -1e300)
+    with np.errstate(divide="ignore"):
+        return top + xp.log(xp.exp(values - top).sum(axis=axis, keepdims=True))
+
+
+def seed_from(random_seed: Seed) -> int:
+    """A seed that can be reported, saved and used again."""
+    if random_seed is None or isinstance(random_seed, np.random.Generator):
+        return int(np.random.default_rng(random_seed).integers(2**31))
+    return whole_number("random_seed", random_seed)

@@ -1,0 +1,36 @@
+"""Put two sets of sequences into one."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import StateSpace
+
+
+def joined(first: Sequences, second: Sequences, space: StateSpace) -> Sequences:
+    """The sequences of both in the codes of `space`, with the columns that they share."""
+    first, second = first.recoded(space), second.recoded(space)
+
+    def shared(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: pd.concat([pd.Series(one[name]), pd.Series(other[name])]).array
+            for name in one
+            if name in other
+        }
+
+    frequency = None
+    if first.frequency is not None or second.frequency is not None:
+        frequency = np.concatenate(
+            [np.ones(len(d), int) if d.frequency is None else d.frequency for d in (first, second)]
+        )
+    return Sequences.from_codes(
+        np.concatenate([first.codes, second.codes]),
+        np.concatenate([first.offsets, first.offsets[-1] + second.offsets[1:]]),
+        space,
+        frequency=frequency,
+        per_sequence=shared(first.per_sequence, second.per_sequence),
+        per_position=shared(first.per_position, second.per_position),
+        n_gaps=first.n_gaps + second.n_gaps,
+    )

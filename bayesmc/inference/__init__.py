@@ -1,0 +1,1 @@
+"""Inference that knows no family: optimisers, NUTS, convergence checks and criteria."""

@@ -1,0 +1,61 @@
+"""Accelerated EM from many starts at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesmc.arrays import Floats
+
+type Step = Callable[[Floats], tuple[Floats, Floats]]
+
+# Starts that end this close in every parameter found the same mode.
+_SAME = 1e-3
+
+
+def maximise(step: Step, starts: Floats, rounds: int = 2000) -> list[tuple[float, Floats]]:
+    """The distinct maxima that EM reaches from `starts` [start, parameter], best first.
+
+    `step` maps points [start, parameter] of probabilities to the next points and to the objective
+    at the given ones [start]. Each round extrapolates two steps (SQUAREM, Varadhan and Roland
+    2008) and keeps the result only where it is no worse.
+    """
+    points, values = starts, np.full(len(starts), -np.inf)
+    longest = np.full((len(starts), 1), 4.0)
+    found: list[tuple[float, Floats]] = []
+    for _ in range(rounds):
+        first = step(points)[0]
+        second, plain = step(first)
+        change, bend = first - points, second - 2 * first + points
+        length = np.sqrt((change**2).sum(1) / ((bend**2).sum(1) + 1e-300))[:, None].clip(1, longest)
+        # No entry may fall by more than a factor of 10, since EM cannot come back from 0.
+        leap = np.maximum(points + 2 * length * change + length**2 * bend, second / 10)
+        landed, leapt = step(step(leap)[0])
+        better = (leapt >= plain)[:, None]
+        points = np.where(better, landed, second)
+        longest = np.where(better, np.maximum(longest, 4 * length), np.maximum(1, length / 4))
+        gain, values = np.fmax(leapt, plain) - values, np.fmax(leapt, plain)
+
+        done = gain < 1e-9 + 1e-14 * np.abs(values)
+        found += [(float(values[i]), points[i]) for i in np.flatnonzero(done)]
+        best = max([values.max(), *(value for value, _ in found)])
+        # Starts that cannot catch up, or that follow a better one, are dropped.
+        going = ~done & (values + 1e4 * gain + 30 > best)
+        leaders = [point for _, point in found]
+        for i in np.argsort(-values):
+            if going[i]:
+                going[i] = _is_new(points[i], leaders)
+                leaders.append(points[i])
+        if not going.any():
+            break
+        points, values, longest = points[going], values[going], longest[going]
+    else:
+        found += list(zip(values.tolist(), points, strict=True))
+    distinct: list[tuple[float, Floats]] = []
+    for value, point in sorted(found, key=lambda mode: -mode[0]):
+        if _is_new(point, [other for _, other in distinct]):
+            distinct.append((value, point))
+    return distinct
+
+
+def _is_new(point: Floats, others: list[Floats]) -> bool:
+    return not others or bool(np.abs(np.array(others) - point).max(axis=1).min() > _SAME)

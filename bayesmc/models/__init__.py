@@ -1,0 +1,1 @@
+"""The model base, and one family per file."""

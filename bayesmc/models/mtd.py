@@ -1,0 +1,126 @@
+"""Raftery's mixture transition distribution: one matrix, and a weight per lag."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesmc.arrays import Floats, log, normalised
+from bayesmc.data.counts import Counts
+from bayesmc.errors import InputError
+from bayesmc.inference import em
+from bayesmc.inference.batch import Batch, Parameter, Values
+from bayesmc.inference.formula import Link, one_hot
+from bayesmc.models.base import Model
+from bayesmc.models.mc import PAPER_ZERO
+from bayesmc.models.spec import broadcast_concentration, frozen_concentration
+from bayesmc.results.base import check_size
+
+
+@dataclass(frozen=True, repr=False)
+class MTD(Model):
+    """P(next = j) = Σ_g weights[g] · transition[x_g, j], where x_g is the state at lag g.
+
+    Parameters
+    ----------
+    order, lags
+        The lags 1 to `order`, or the given `lags`.
+    concentration, weight_concentration
+        Of the Dirichlet priors on the rows and on the lag weights: numbers or arrays.
+
+    Examples
+    --------
+    >>> MTD(lags=[1, 2, 24]).name
+    'MTD(lags=[1,2,24])'
+    """
+
+    family: ClassVar[str] = "MTD"
+    link: ClassVar[Link] = "sum"
+    n_random_starts: ClassVar[int] = 7
+
+    _: KW_ONLY
+    weight_concentration: Any = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.absorbing or self.forbidden:
+            raise InputError(
+                f"{self.family} takes no absorbing= or forbidden=: its other lags would leak "
+                "probability into the moves ruled out. Use MC or JPD."
+            )
+        given = frozen_concentration("weight_concentration", self.weight_concentration)
+        self._set(weight_concentration=given)
+
+    def check(self, counts: Counts) -> None:
+        size = len(self.lags) * counts.space.n_from * counts.space.n_to
+        check_size(f"Fitting {self.name}", 10 * size, "Try fewer lags, or MC(1).")
+
+    def parameters(self, counts: Counts) -> list[Parameter]:
+        shape = (counts.space.n_from, counts.space.n_to)
+        rows = broadcast_concentration("concentration", self.concentration, shape)
+        weights = broadcast_concentration(
+            "weight_concentration", self.weight_concentration, (len(self.lags),)
+        )
+        return [
+            Parameter("transition", ("from_state", "to_state"), rows),
+            Parameter("weights", ("lag",), weights),
+        ]
+
+    def table(self, xp: Any, params: Values) -> Any:
+        return params["weights"][..., :, None, None] * params["transition"][..., None, :, :]
+
+    def n_params(self, batch: Batch, convention: str) -> int | None:
+        floor = PAPER_ZERO if convention == "paper" else 0
+        return sum(int(((abs(v) >= floor).sum(axis=-1) - 1).sum()) for v in batch.values.values())
+
+    def modes(self, counts: Counts, extra: float = 0.0) -> list[tuple[float, Values]]:
+        """EM, in which the hidden variable is the lag that produced each observation."""
+        rows, weights = (p.concentration for p in self.parameters(counts))
+        pseudo = np.concatenate([rows.ravel(), weights]) + extra - 1
+        shape = (len(self.lags), *rows.shape[-2:])
+        reads = self.index(counts, counts.contexts)[counts.row].astype(np.int64)
+        design = one_hot(reads * shape[2] + counts.target[:, None], shape[1] * shape[2])
+        gather, count = design.T, counts.count.astype(float)
+
+        def unpacked(points: Floats) -> Values:
+            matrices = points[:, : rows.size].reshape(-1, *rows.shape)
+            return {"transition": matrices, "weights": points[:, rows.size :]}
+
+        def maximised(expected: Floats) -> Floats:
+            """The best points given expected counts [start, lag, from_state, to_state]."""
+            by_row = expected if rows.ndim == 3 else expected.sum(axis=1)
+            totals = np.hstack([by_row.reshape(len(expected), -1), expected.sum(axis=(2, 3))])
+            # The floor keeps every entry alive, and leaves a row that no data reach uniform.
+            parts = unpacked(totals + pseudo + 1e-100).values()
+            return np.hstack([normalised(part).reshape(len(part), -1) for part in parts])
+
+        def step(points: Floats) -> tuple[Floats, Floats]:
+            table = self.table(np, unpacked(points)).reshape(len(points), -1)
+            chances = design @ table.T
+            objective = count @ log(chances) + (log(points) @ pseudo if pseudo.any() else 0)
+            expected = table * (gather @ (count[:, None] / chances)).T
+            return maximised(expected.reshape(-1, *shape)), objective
+
+        found = em.maximise(step, maximised(self._starts((gather @ count).reshape(shape))))
+        return [(v, {n: p[0] for n, p in unpacked(point[None]).items()}) for v, point in found]
+
+    def _starts(self, pairs: Floats) -> Floats:
+        """Expected counts from which EM starts: all lags alike, each lag alone, and at random."""
+        n_lags = len(pairs)
+        if n_lags == 1:
+            return pairs[None] + 0.0
+        rng = np.random.default_rng(0)
+        # With many lags, only those that say most about the next state get a start of their own.
+        told = (pairs * log(normalised(pairs + 1e-9))).sum(axis=(1, 2))
+        shares = np.vstack([np.ones(n_lags), np.eye(n_lags)[np.argsort(-told)[:12]]])
+        starts = normalised(shares + 0.05 / n_lags)[:, :, None, None] * (pairs + 0.01)
+        n_random = self.n_random_starts if pairs.size < 10**6 else 0
+        shares = rng.dirichlet(np.ones(n_lags), n_random)[:, :, None, None]
+        noise = shares * rng.exponential(size=(n_random, 1, *pairs.shape[1:])) * (pairs + 1)
+        return np.concatenate([starts[: 1 + 10**7 // pairs.size], noise])
+
+    def describe(self, batch: Batch) -> list[str]:
+        weights = batch.values["weights"].mean(axis=0)
+        largest = np.sort(np.argsort(-abs(weights))[:8])
+        shown = ", ".join(f"lag {self.lags[i]}: {weights[i]:.3f}" for i in largest)
+        return [f"  {'largest ' * (len(weights) > 8)}weights: {shown}"]

@@ -1,0 +1,1 @@
+"""What fitting and sampling return."""

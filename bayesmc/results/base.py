@@ -1,0 +1,235 @@
+"""What a Fit and a Posterior share: next-state probabilities and one-step scores."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmc.arrays import Bools, Floats, Ints
+from bayesmc.data.counts import Counts, counted
+from bayesmc.data.packing import distinct_rows
+from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.states import StateSpace, label_index, listing, translate
+from bayesmc.data.windows import SEQUENCE, Windows
+from bayesmc.errors import InputError
+from bayesmc.inference.batch import ALL, Batch, Cells, Draws
+from bayesmc.inference.formula import Link
+from bayesmc.results.histories import as_history, last_states
+
+if TYPE_CHECKING:
+    from bayesmc.models.base import Model
+
+MAX_ARRAY = 5 * 10**8
+
+
+class Result:
+    """A model with one estimate, or many posterior draws, of its parameters."""
+
+    def __init__(self, model: "Model", batch: Batch, data: Sequences | None = None) -> None:
+        vars(self).update(model=model, batch=batch, data=data)
+
+    model: "Model"
+    batch: Batch
+    data: Sequences | None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"A {type(self).__name__} cannot be changed.")
+
+    @property
+    def counts(self) -> Counts:
+        """The fitted counts, under the model's keys."""
+        return self.batch.counts
+
+    @property
+    def space(self) -> StateSpace:
+        return self.counts.space
+
+    @property
+    def states(self) -> tuple[Any, ...]:
+        return self.counts.states
+
+    @property
+    def n_obs(self) -> int:
+        """The number of scored positions."""
+        return self.counts.n_obs
+
+    @property
+    def method(self) -> str:
+        return self.batch.method
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """() for a Fit, (chains, draws) for a Posterior."""
+        return self.batch.shape
+
+    @property
+    def size(self) -> int:
+        return self.batch.size
+
+    def rows(self, contexts: Ints, draws: Draws = ALL, component: int = 0) -> Floats:
+        """P(next state) [draw, n, to_state] after any `contexts` [n, key], seen or not."""
+        return self.model.rows(self.batch, contexts, draws, component)
+
+    def mean_rows(self, contexts: Ints) -> Floats:
+        """`rows` averaged over draws and components [n, to_state]."""
+        return self.model.mean_rows(self.batch, contexts)
+
+    def prior_share(self, contexts: Ints) -> Floats:
+        """The share of each context's row that comes from the prior [n]."""
+        return self.model.prior_share(self.batch, contexts)
+
+    @cached_property
+    def component_weights(self) -> Floats:
+        """The weight of each mixture component [draw, component]."""
+        return self.model.component_weights(self.batch)
+
+    def lag_table(self, draws: Draws = ALL) -> tuple[Link, Floats] | None:
+        """The link and the table [draw, lag, from_state, to_state], for families that have one."""
+        return self.model.lag_table(self.batch, draws)
+
+    def group_codes(self, groups: Mapping[str, Any]) -> dict[str, Any]:
+        """The code of each grouping's label, or of a list of labels; a new group is -1."""
+        known = {name.casefold(): name for name in self.model.groups}
+        codes = {}
+        for given, labels in groups.items():
+            if (name := known.get(given.casefold())) is None:
+                have = f"is grouped by {listing(known.values())}" if known else "has no groups"
+                raise InputError(f"{self.model.name} {have}, so it takes no {given}=.")
+            many = isinstance(labels, list | np.ndarray) or hasattr(labels, "to_numpy")
+            found = label_index(self.counts.levels[name]).get_indexer(
+                label_index(labels if many else [labels])
+            )
+            codes[name] = found if many else int(found[0])
+        return codes
+
+    def windows(
+        self, data: Any, condition_on: int | None = None, where: Bools | None = None
+    ) -> tuple[Sequences, Ints, Ints, Ints]:
+        """`data` in this result's codes, and its scored positions, contexts and next states.
+
+        The arrays are [n], [n, key] and [n]. `where` says that `data` are the fitted sequences.
+        """
+        data = as_sequences(data, self.space)
+        windows = Windows(data, self.model.keys, condition_on, where)
+        positions, contexts, targets = windows.scored()
+        for place, name in enumerate(self.model.groups):
+            levels = self._levels_for(windows.levels, where is not None)[name]
+            new_codes = label_index(levels).get_indexer(label_index(windows.levels[name]))
+            contexts = contexts.astype(np.int64, copy=False)
+            contexts[:, place] = translate(contexts[:, place], new_codes, len(levels))
+        return data, positions, contexts, targets
+
+    def _levels_for(self, found: Mapping[str, Any], same_data: bool) -> dict[str, Any]:
+        """The levels in which to code new data's groups."""
+        levels = dict(self.counts.levels)
+        if SEQUENCE in levels and SEQUENCE not in self.model.groups:
+            levels[SEQUENCE] = found.get(SEQUENCE)
+        elif isinstance(levels.get(SEQUENCE), range) and not same_data:
+            # Without ids, nothing says that a sequence is one of those fitted.
+            levels[SEQUENCE] = ()
+        return levels
+
+    def cells(self, counts: Counts, same_data: bool = False) -> tuple[Cells, Ints]:
+        """`counts` in this result's codes, and the new place of each of its cells."""
+        if counts.space != self.space:
+            self.space.union(counts.space)
+        cells = counts.recoded_cells(self.space, self._levels_for(counts.levels, same_data))
+        return Cells.gather(cells, counts.count)
+
+    def labelled(self, values: Floats, dims: tuple[str, ...], **coords: Any) -> xr.DataArray:
+        """Label `values` [draw, *dims]: a Posterior gains chain and draw, a Fit drops the axis."""
+        lead = dict(zip(("chain", "draw"), map(np.arange, self.shape), strict=False))
+        shaped = values.reshape(self.shape + values.shape[1:])
+        return xr.DataArray(shaped, dims=(*lead, *dims), coords=lead | coords)
+
+    def predict(self, history: Any, **groups: Any) -> xr.DataArray:
+        """P(next state) after `history`, which is oldest first. Grouped models take the group.
+
+        A history that is shorter than the order, or lacks a lag, is predicted from the counts of
+        the context that it does hold.
+        """
+        contexts = self._contexts([as_history(history, self.space)], groups)
+        model, batch, kept = self._for_lags(contexts[0, len(self.model.groups) :] >= 0)
+        rows = model.rows(batch, contexts[:, kept])
+        return self.labelled(rows[:, 0], ("state",), state=label_index(self.space.to_labels))
+
+    def predict_many(self, histories: Any, **groups: Any) -> xr.DataArray:
+        """P(next state) with a row per history; from a Posterior, the mean over draws.
+
+        A group is one label for all histories, or a list with a label for each.
+        """
+        contexts, place = distinct_rows(self._contexts(histories, groups))
+        check_size("The predictions", len(place) * self.space.n_to, "Ask for fewer at a time.")
+        patterns, pattern = distinct_rows((contexts[:, len(self.model.groups) :] >= 0).view("i1"))
+        rows = np.empty((len(contexts), self.space.n_to))
+        for number, present in enumerate(patterns.astype(bool)):
+            model, batch, kept = self._for_lags(present)
+            chosen = pattern == number
+            rows[chosen] = model.mean_rows(batch, contexts[chosen][:, kept])
+        states = label_index(self.space.to_labels)
+        return xr.DataArray(rows[place], dims=("history", "state"), coords={"state": states})
+
+    def _contexts(self, histories: Any, groups: Mapping[str, Any]) -> Ints:
+        states = last_states(histories, self.space, self.model.lags)
+        codes = self.group_codes(groups)
+        columns = []
+        for name in self.model.groups:
+            if name not in codes:
+                raise InputError(
+                    f"{self.model.name} has a matrix for each {name}. Say which, with {name}= "
+                    f"one of {listing(self.counts.levels[name])}."
+                )
+            if np.ndim(codes[name]) and len(codes[name]) != len(states):
+                raise InputError(f"{name}= needs one label, or one for each history.")
+            columns.append(np.broadcast_to(codes[name], len(states)))
+        return np.column_stack([*columns, states]) if columns else states
+
+    def _for_lags(self, present: Bools) -> tuple["Model", Batch, Bools]:
+        """The model and batch that predict from the lags `present` [lag, oldest first]."""
+        kept = np.concatenate([np.ones(len(self.model.groups), dtype=bool), present])
+        if present.all():
+            return self.model, self.batch, kept
+        model = self.model.shorter(tuple(np.array(self.model.lags)[present[::-1]].tolist()))
+        counts = self.counts.project(model.keys)[0]
+        return model, Batch(counts, "exact", self.shape, seed=self.batch.seed + 1), kept
+
+    def score(
+        self, data: Any, *, condition_on: int | None = None, where: Bools | None = None
+    ) -> float:
+        """The mean log predictive probability per scored position of `data`.
+
+        A Posterior averages probabilities over draws, then takes logarithms. By default only the
+        positions that the lags need are conditioned on. `where` [position] picks positions of the
+        fitted sequences.
+        """
+        data = data if isinstance(data, Counts) else as_sequences(data, self.space)
+        counts = counted(data, self.model.count_keys, condition_on, where)
+        cells = self.cells(counts, where is not None)[0]
+        return self.model.log_predictive(self.batch, cells) / counts.n_obs
+
+    def _combined(self, new_data: Any) -> Counts:
+        """The fitted counts plus those of `new_data`, which may hold new states."""
+        counts, space = self.counts, self.space
+        if isinstance(new_data, Counts):
+            return counts + new_data.project(counts.keys)[0]
+        new_data = as_sequences(new_data).with_markers(start=space.start, end=space.end)
+        by = list(counts.levels)
+        return counts + Counts(new_data, lags=counts.lags, by=by, condition_on=counts.condition_on)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one netCDF file, which `bayesmc.load` reads back."""
+        from bayesmc.storage import save
+
+        save(self, path)
+
+
+def check_size(what: str, n_values: int, way_out: str) -> None:
+    """Refuse to build an array of `n_values` floats that is past the limit."""
+    if n_values > MAX_ARRAY:
+        raise InputError(
+            f"{what} would take {n_values * 8 / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_ARRAY * 8 / 1e9:.0f} GB. {way_out}"
+        )
