@@ -1,0 +1,1 @@
+"""A Markov chain of any order and the questions that it answers. It knows nothing of fitting."""

@@ -1,0 +1,151 @@
+"""Labels in and labels out: what all of a chain's questions share."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmc.arrays import Ints, code_type
+from bayesmc.chain.dynamics import Dynamics
+from bayesmc.chain.simulation import check_size
+from bayesmc.chain.tape import Tape
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import END, MISSING, START, label_index, listing
+from bayesmc.data.windows import POSITION
+from bayesmc.errors import InputError, whole_number
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Labelled:
+    """A batch of next-state functions, and the code of the group chosen for each grouping."""
+
+    dynamics: Dynamics
+    groups: Mapping[str, int]
+
+    @property
+    def states(self) -> tuple[Hashable, ...]:
+        """The state labels, markers last."""
+        return self.dynamics.space.labels
+
+    @property
+    def order(self) -> int:
+        """The longest lag."""
+        return self.dynamics.order
+
+    def _group_row(self) -> Ints:
+        """The chosen groups [grouping]. A position is that of the next state, 0 by default."""
+        chosen = {POSITION: 0, **self.groups}
+        if lacking := [name for name in self.dynamics.groupings if name not in chosen]:
+            raise InputError(
+                f"This model has a chain for each value of {listing(lacking)}. "
+                f"Choose one with chain_for({lacking[0]}=...) on the result."
+            )
+        return np.array([chosen[name] for name in self.dynamics.groupings], dtype=np.int64)
+
+    def _tape(self, codes: Ints) -> Tape:
+        """One sequence of `codes` [position] in the chosen groups."""
+        groups = np.tile(self._group_row(), (len(codes), 1))
+        if POSITION in self.dynamics.groupings:
+            groups[:, self.dynamics.groupings.index(POSITION)] = np.arange(len(codes))
+        return Tape(self.dynamics, codes, np.array([0, len(codes)]), groups)
+
+    def _tape_of(self, data: Sequences) -> Tape:
+        """`data`, in the chosen groups or else their own."""
+        groups = np.empty((len(data.codes), len(self.dynamics.groupings)), dtype=np.int64)
+        for column, name in zip(groups.T, self.dynamics.groupings, strict=True):
+            column[:] = (
+                self.groups[name] if name in self.groups else self.dynamics.group_codes(data, name)
+            )
+        return Tape(self.dynamics, data.codes, data.offsets, groups)
+
+    def _counted(self, data: Sequences, reweight: bool | None) -> Ints:
+        """How many leading positions [sequence] of `data` are not to reweight the draws."""
+        if reweight is False or self.dynamics.size == 1:
+            return data.lengths
+        return np.zeros_like(data.lengths) if reweight else self.dynamics.counted(data)
+
+    def _listed(self, labels: Any, name: str) -> Ints:
+        """The codes [n] of one label or several."""
+        space = self.dynamics.space
+        if isinstance(labels, Sequences):
+            if len(labels) != 1:
+                raise InputError(f"{name} must be one sequence, not {len(labels):,}.")
+            labels = labels.to_lists()[0]
+        elif not isinstance(labels, Iterable) or (
+            isinstance(labels, str | tuple)
+            and (labels in space.labels or (isinstance(labels, str) and not self._spells(labels)))
+        ):
+            labels = [labels]
+        return space.encode(labels)
+
+    def _spells(self, text: str) -> bool:
+        return set(text) <= set(self.states)
+
+    def _from_start(self, labels: Any, name: str) -> Ints:
+        """The codes [position] of a sequence's first states, after any start marker."""
+        space, codes = self.dynamics.space, self._listed(labels, name)
+        if space.start and not (len(codes) and codes[0] == space.code_of[START]):
+            codes = np.insert(codes, 0, space.code_of[START])
+        self._check_start(codes)
+        return codes
+
+    def _check_start(self, codes: Ints) -> None:
+        space = self.dynamics.space
+        if space.start:
+            misplaced = (codes == space.code_of[START]) != (np.arange(len(codes)) == 0)
+            if misplaced.any():
+                raise InputError(
+                    f"The evidence at position {misplaced.argmax()} is impossible: {START!r} is at "
+                    "position 0 and nowhere else, and the first event is at position 1."
+                )
+
+    def _evidence(self, length: int | None, given: Any) -> Ints:
+        """The codes [position] that `given` sets, up to `length` or else the last one given."""
+        space = self.dynamics.space
+        if given is None or isinstance(given, Mapping):
+            known = {whole_number("A position in given", t): s for t, s in (given or {}).items()}
+            check_size(needed := max(known, default=space.start - 1) + 1)
+            codes = np.full(needed, MISSING, dtype=code_type(len(space)))
+            codes[list(known)] = space.encode(known.values())
+            if space.start and codes[0] == MISSING:
+                codes[0] = space.code_of[START]
+            self._check_start(codes)
+        else:
+            codes = self._from_start(given, "given")
+        if length is None:
+            if len(codes) <= space.start:
+                raise InputError("Give the length of the sequence, or evidence that sets it.")
+            return codes
+        if len(codes) > whole_number("length", length, 1):
+            raise InputError(
+                f"given reaches position {len(codes) - 1}, but a sequence of length {length} stops "
+                f"at {length - 1}: positions count from 0. Raise the length."
+            )
+        check_size(length)
+        return np.pad(codes, (0, length - len(codes)), constant_values=MISSING)
+
+    def _history(self, history: Any) -> Ints:
+        codes = self._from_start(history, "history")
+        if (codes[:-1] == self.dynamics.end_code).any():
+            raise InputError(f"Nothing follows {END!r}. Cut the history there.")
+        return codes
+
+    def _array(self, values: Any, name: str, **coords: Iterable[Hashable]) -> "xr.DataArray":
+        """Label `values` [draw, ...] with `coords`, and with chain and draw if there are draws."""
+        shape = self.dynamics.shape
+        batch = dict(zip(("chain", "draw"), map(range, shape), strict=False))
+        return labelled(values.reshape(shape + values.shape[1:]), name, **batch, **coords)
+
+
+def labelled(values: Any, name: str, **coords: Iterable[Hashable]) -> "xr.DataArray":
+    import xarray as xr
+
+    indexes = {
+        dim: np.arange(labels.start, labels.stop)
+        if isinstance(labels, range)
+        else label_index(labels)
+        for dim, labels in coords.items()
+    }
+    return xr.DataArray(values, indexes, list(coords), name)

@@ -1,0 +1,176 @@
+"""What partly known sequences say about their unknown states, their component and the draws."""
+
+import warnings
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.special import logsumexp
+
+from bayesmc.arrays import Floats, Ints, blocks, log, normalised
+from bayesmc.chain import simulation
+from bayesmc.chain.tape import Tape
+from bayesmc.chain.trellis import MAX_HELD, Trellis
+from bayesmc.errors import InputError
+
+FEW_DRAWS = 20
+
+
+class Conditioned:
+    """A chain given the known states of `tape`, each sequence on its own.
+
+    Parameters
+    ----------
+    counted : int [sequence], optional
+        How many leading positions do not reweight the draws. By default, all of them.
+    taken : int [sequence], optional
+        How many leading positions count as certain. By default, the known part of the opening.
+    strict
+        Also refuse an impossible step that has no bearing on the answer.
+    name
+        Says which sequence is meant, in an error.
+    """
+
+    def __init__(
+        self,
+        tape: Tape,
+        counted: Ints | None = None,
+        *,
+        taken: Ints | None = None,
+        strict: bool = True,
+        name: Callable[[int], str] = lambda _: "The evidence",
+    ) -> None:
+        self.tape, self.dynamics = tape, tape.dynamics
+        dynamics = tape.dynamics
+        self.taken = np.minimum(tape.known_heads, dynamics.n_opening) if taken is None else taken
+        self.counted = tape.lengths if counted is None else counted
+        self.certain = strict or dynamics.n_components > 1 or (self.counted < tape.lengths).any()
+        self.trellis = Trellis(tape, self.taken)
+        self.joint = joint_evidence(self.trellis, self.certain)
+        self.evidence = total(self.joint)
+        if len(impossible := np.flatnonzero(np.isneginf(self.evidence).all(axis=0))):
+            raise self._impossible(int(impossible[0]), name)
+
+    def _evidence_of(self, chosen: Ints, lengths: Ints) -> Floats:
+        """log P [draw, n] of the first `lengths` [n] positions of the `chosen` [n] sequences."""
+        trellis = Trellis(self.tape.cut(chosen, lengths), self.taken[chosen])
+        return total(joint_evidence(trellis, self.certain))
+
+    def _impossible(self, sequence: int, name: Callable[[int], str]) -> InputError:
+        tape = self.tape
+        codes = tape.codes[tape.offsets[sequence] : tape.offsets[sequence + 1]]
+        known = np.flatnonzero(codes >= 0)
+
+        def fails(position: int) -> bool:
+            evidence = self._evidence_of(np.array([sequence]), np.array([position + 1]))
+            return bool(np.isneginf(evidence).all())
+
+        at = known[bisect_left(known, True, key=fails)]
+        return InputError(
+            f"{name(sequence)} is impossible: the chain cannot be in "
+            f"{self.dynamics.space.labels[codes[at]]!r} at position {at} (counted from 0), given "
+            "what comes before it. Correct it, or use a chain that allows it: a posterior, or a "
+            "fit with a concentration above 1, rules out no step just for being unseen."
+        )
+
+    @cached_property
+    def memberships(self) -> Floats:
+        """P(component) [draw, component, sequence]; all 0 where a draw rules a sequence out."""
+        return np.exp(self.joint - np.nan_to_num(self.evidence, neginf=0.0)[:, None])
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The weight [draw, sequence] of each draw; the draws sum to 1."""
+        possible = np.isfinite(self.evidence)
+        new = np.where(possible & (self.counted < self.tape.lengths), self.evidence, 0.0)
+        partly = np.flatnonzero((self.counted > 0) & (self.counted < self.tape.lengths))
+        if len(partly):
+            new[:, partly] -= self._evidence_of(partly, self.counted[partly])
+        new[~possible] = -np.inf
+        return normalised(np.exp(new - new.max(axis=0)).T).T
+
+    @property
+    def effective_draws(self) -> Floats:
+        """Kish's effective size [sequence] of the weights."""
+        return 1 / (self.weights**2).sum(axis=0)
+
+    def laws(self, last: int | None = None) -> Floats:
+        """P(state) [draw, gap, to_state] in every gap, or the `last` few.
+
+        It is NaN in a draw that rules the evidence out.
+        """
+        gaps = self.trellis.gaps
+        kept = gaps if last is None else gaps[-last:]
+        laws = self._empty_laws(self.dynamics.size, len(kept))
+        for draws in self.trellis.draw_blocks(len(gaps) * laws.shape[2]):
+            block = self._empty_laws(draws.stop - draws.start, len(gaps))
+            for component, shares in enumerate(self.memberships[draws].transpose(1, 0, 2)):
+                self.trellis.add_laws(draws, component, shares, block)
+            laws[draws] = block[:, len(gaps) - len(kept) :]
+        laws[np.isneginf(self.evidence)[:, self.tape.owners[kept]]] = np.nan
+        return laws
+
+    def overall_laws(self) -> Floats:
+        """P(state) [gap, to_state], averaged over the weighted draws."""
+        laws = self._empty_laws(1, len(self.trellis.gaps))
+        for component, shares in enumerate(self.memberships.transpose(1, 0, 2)):
+            for draws in self.trellis.draw_blocks():
+                self.trellis.add_laws(draws, component, shares[draws] * self.weights[draws], laws)
+        return laws[0]
+
+    def _empty_laws(self, n_draws: int, n_gaps: int) -> Floats:
+        shape = n_draws, n_gaps, self.dynamics.space.n_to
+        check_answer(*shape)
+        return np.zeros(shape)
+
+    def best(self) -> Ints:
+        """The unknown states [draw, gap] of each draw's most likely path."""
+        check_answer(self.dynamics.size, len(self.trellis.gaps), 1)
+        if self.dynamics.n_components == 1:
+            return self.trellis.best(np.zeros_like(self.joint))
+        certain = self.trellis.log_evidence(stretches=False)
+        return self.trellis.best(certain + log(self.dynamics.weights)[..., None])
+
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Tape, Ints]:
+        """`n` completions of the only sequence, and the draw and component [n] of each."""
+        members = simulation.choose_members(self.weights * self.memberships[..., 0], n, rng)
+        gaps, length = self.trellis.gaps, len(self.tape.codes)
+        copies = self.tape.cut(np.zeros(n, dtype=int), np.full(n, length))
+        if len(gaps):
+            table = copies.codes.reshape(n, length)
+            for draw, component, all_ in simulation.by_member(members, self.dynamics.n_components):
+                for part in blocks(len(all_), len(gaps), 2**24):
+                    uniforms = rng.random((len(all_[part]), len(gaps)))
+                    table[all_[part, None], gaps] = self.trellis.sample(draw, component, uniforms)
+        return copies, members
+
+
+def joint_evidence(trellis: Trellis, certain: bool = True) -> Floats:
+    """log P(component, known states) [draw, component, sequence]."""
+    return trellis.log_evidence(certain) + log(trellis.dynamics.weights)[..., None]
+
+
+def total(joint: Floats) -> Floats:
+    """Sum the components out of `joint` [draw, component, sequence], in logs."""
+    return joint[:, 0] if joint.shape[1] == 1 else logsumexp(joint, axis=1)
+
+
+def check_answer(n_draws: int, n_positions: int, n_states: int) -> None:
+    if (size := n_draws * n_positions * n_states) > MAX_HELD:
+        raise InputError(
+            f"The answer would hold {size:,} numbers; the limit is {MAX_HELD:,}. Ask about fewer "
+            "positions"
+            + ", or use fewer draws; marginals also takes average=True" * (n_draws > 1)
+            + "."
+        )
+
+
+def warn_if_few(effective_draws: Floats, n_draws: int) -> None:
+    """Warn when reweighting leaves an overall answer to a handful of draws."""
+    if (least := effective_draws.min(initial=n_draws)) < min(FEW_DRAWS, n_draws / 10):
+        warnings.warn(
+            f"The new evidence leaves about {least:.0f} of {n_draws:,} draws effective, so the "
+            "answer is noisy. Fit it together with the rest, or pass reweight=False.",
+            stacklevel=3,
+        )

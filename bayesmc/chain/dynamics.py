@@ -1,0 +1,93 @@
+"""What a chain must tell: a weighted batch (draws × components) of next-state functions."""
+
+from abc import ABC, abstractmethod
+from math import prod
+
+import numpy as np
+
+from bayesmc.arrays import Bools, Floats, Ints, ranges
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import StateSpace
+
+type Draws = slice | Ints
+
+
+class Dynamics(ABC):
+    """Next-state functions on integer codes.
+
+    A context has a column per grouping and then one per lag, from the oldest. A whole sequence
+    follows one draw and one component.
+    """
+
+    space: StateSpace
+    lags: tuple[int, ...]  # increasing
+    groupings: tuple[str, ...] = ()
+    shape: tuple[int, ...] = ()  # (chains, draws) for a posterior
+    weights: Floats = np.ones((1, 1))  # [draw, component]
+    n_positions: int | None = None  # for a chain grouped by position: how many have rows
+
+    @property
+    def order(self) -> int:
+        return max(self.lags, default=0)
+
+    @property
+    def size(self) -> int:
+        """The number of draws."""
+        return prod(self.shape)
+
+    @property
+    def n_components(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def n_opening(self) -> int:
+        """How many positions open a sequence before `rows` take over."""
+        return 1 if self.space.start else self.order
+
+    @property
+    def end_code(self) -> int:
+        """The code of the end marker, or one that no position holds."""
+        return len(self.space.own) if self.space.end else len(self.space)
+
+    @abstractmethod
+    def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:
+        """P(next) [draw, n, to_state] after `contexts` [n, key], which hold no end marker."""
+
+    @abstractmethod
+    def opening(self, prefixes: Ints, draws: Draws) -> Floats:
+        """P(next) [draw or 1, n, to_state] after `prefixes` [n, position] shorter than the order."""
+
+    def mean(self) -> "Dynamics":
+        """The batch of one draw whose rows are the mean rows."""
+        return self
+
+    def midway(self) -> "Dynamics":
+        """The same, where a history shorter than the order need not open its sequence."""
+        return self
+
+    def group_codes(self, data: Sequences, grouping: str) -> Ints:
+        """The code [position] of `grouping` throughout `data`."""
+        return ranges(np.zeros_like(data.lengths), data.lengths)
+
+    def lag_table(self, draws: Draws) -> tuple[str, Floats] | None:
+        """("sum" or "softmax", [draw, lag, from_state, to_state]) if rows are built that way."""
+        return None
+
+    def prior_share(self, contexts: Ints) -> Floats:
+        """The share [n] of the row of each of `contexts` [n, key] that comes from a prior."""
+        return np.zeros(len(contexts))
+
+    def without_prior(self) -> "Dynamics | None":
+        """The chain that the data give alone, if a fixed prior sets it apart from this one."""
+        return None
+
+    def never_left(self) -> Bools:
+        """The states [state] that nothing is known to follow but themselves."""
+        return np.zeros(len(self.space), dtype=bool)
+
+    def check_endings(self, targets: Bools) -> None:  # noqa: B027
+        """Refuse to run on until `targets` [state] if real sequences stop where this goes on."""
+
+    def counted(self, data: Sequences) -> Ints:
+        """How many leading positions [sequence] of `data` the draws have already learnt from."""
+        return np.zeros(len(data), dtype=np.int64)

@@ -1,0 +1,125 @@
+"""A chain of any order as a first-order chain on the contexts that it can reach."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bayesmc.arrays import Bools, Floats, Ints, blocks
+from bayesmc.chain.dynamics import Draws, Dynamics
+from bayesmc.chain.tape import RowTable
+from bayesmc.data.packing import Packing
+from bayesmc.errors import InputError
+
+MAX_CONTEXTS = 2**21
+MAX_CELLS = 2**25
+MAX_WORK = 2**31
+
+
+class Graph:
+    """The nodes that `starts` [n, position] lead to, in the order found.
+
+    A node is a window of the latest states, -1 before the sequence. The walk stops at the states
+    marked in `stops` [state]; each of those, and the end marker, is one node whatever came before.
+
+    Attributes
+    ----------
+    windows : int [node, position]
+    states : int [node]
+        The latest state, or -1 before the first.
+    successors : int [node, to_state]
+        -1 where no draw can go.
+    means : float [component, node, to_state]
+        The mean rows.
+    starts : int [n]
+    """
+
+    def __init__(
+        self, dynamics: Dynamics, groups: Ints, starts: Ints, stops: Bools | None = None
+    ) -> None:
+        self.dynamics, self.groups = dynamics, groups
+        space, width = dynamics.space, starts.shape[1]
+        self._stops = np.append(np.zeros(len(space), bool) if stops is None else stops, False)
+        self._packing = Packing([len(space) + 1] * width)
+        self._numbers: dict[object, int] = {}
+        self._found: list[Ints] = []
+        self.starts = self._number(starts.copy())
+        mean, successors, means, done = dynamics.mean(), [], [], 0
+        while done < len(self._found):
+            windows = self._found[done]
+            done += 1
+            moving = ~self._stops[windows[:, -1]]
+            rows = np.zeros((dynamics.n_components, len(windows), space.n_to))
+            table = self._table(mean, windows[moving])
+            for component, own in enumerate(rows):
+                own[moving] = table.rows(slice(1), component)[0, table.place]
+            node, state = np.nonzero(rows.any(axis=0))
+            children = np.column_stack([windows[node, 1:], state.astype(windows.dtype)])
+            successors.append(np.full(rows.shape[1:], -1, dtype=np.int32))
+            successors[-1][node, state] = self._number(children)
+            means.append(rows)
+        self.windows = np.concatenate(self._found)
+        self.states = self.windows[:, -1]
+        self.successors, self.means = np.concatenate(successors), np.concatenate(means, axis=1)
+        self.moving = ~self._stops[self.states]
+        del self._numbers, self._found
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def _number(self, windows: Ints) -> Ints:
+        """The node of each of `windows` [n, position]; new ones join the queue."""
+        latest = windows[:, -1]
+        windows[self._stops[latest] | (latest == self.dynamics.end_code), :-1] = -1
+        packing, known = self._packing, len(self._numbers)
+        keys, place = packing.distinct(packing.pack((windows + 1).T, len(windows)))
+        numbers = np.array(
+            [self._numbers.setdefault(key, len(self._numbers)) for key in keys.tolist()], dtype=int
+        )
+        self._check_size(len(self._numbers))
+        new = packing.unpack(keys[numbers >= known]) - 1
+        width = self.dynamics.space.n_to * windows.shape[1]
+        self._found.extend(new[part] for part in blocks(len(new), width))
+        return numbers[place]
+
+    def _check_size(self, n: int) -> None:
+        dynamics = self.dynamics
+        n_to, batch = dynamics.space.n_to, dynamics.weights.size
+        limit = min(MAX_CONTEXTS, MAX_CELLS // n_to, MAX_WORK // (n_to * batch))
+        if n > limit:
+            fewer = f" and {batch:,} draws. Use fewer draws or" if batch > 1 else ". Use"
+            raise InputError(
+                f"This question needs every context that the chain can reach, and they are more "
+                f"than {limit:,}, the limit for {n_to:,} states{fewer} a lower order, or estimate "
+                "the answer with simulate, which works at any order."
+            )
+
+    def _table(self, dynamics: Dynamics, windows: Ints) -> RowTable:
+        return RowTable.after(dynamics, windows, np.tile(self.groups, (len(windows), 1)))
+
+    @cached_property
+    def table(self) -> RowTable:
+        """The rows of the nodes that are `moving`."""
+        return self._table(self.dynamics, self.windows[self.moving])
+
+    def rows(self, draws: Draws, component: int) -> Floats:
+        """The probabilities [draw, node, to_state]; zeros where the walk stops."""
+        if self.dynamics.size == 1:
+            return self.means[component][None]
+        place = np.zeros(len(self), dtype=np.int64)
+        place[self.moving] = self.table.place
+        distinct = self.table.rows(draws, component)
+        if not self.moving.any():
+            return np.zeros((len(distinct), *self.successors.shape))
+        rows = distinct.take(place, axis=1)
+        rows[:, ~self.moving] = 0
+        return rows
+
+    @cached_property
+    def prior_shares(self) -> Floats:
+        """The share [node] of each row that comes from the prior."""
+        table = self.table
+        per_row, shares = np.zeros(table.n_rows), np.zeros(len(self))
+        if len(table.contexts):
+            per_row[: len(table.contexts)] = self.dynamics.prior_share(table.contexts)
+        shares[self.moving] = per_row[table.place]
+        return shares

@@ -1,0 +1,146 @@
+"""Dynamics from probabilities that the user writes down."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.arrays import Floats, Ints, normalised
+from bayesmc.chain.dynamics import Draws, Dynamics
+from bayesmc.data.states import StateSpace, listing, plain
+from bayesmc.data.windows import POSITION
+from bayesmc.errors import InputError
+
+# Wide enough for single precision and for thirds written with six decimals.
+TOLERANCE = 1e-5
+
+
+class Matrices(Dynamics):
+    """A tensor [state at each lag from the oldest..., to_state], or a list of them by position."""
+
+    def __init__(
+        self,
+        transition: Any,
+        initial: Any,
+        states: Iterable[Hashable] | None,
+        by_position: bool = False,
+    ) -> None:
+        labels = None if states is None else tuple(map(plain, states))
+        tensors = []
+        for one in transition if by_position else [transition]:
+            tensor, labels = _unlabelled(one, labels)
+            tensors.append(tensor)
+        if len({tensor.shape for tensor in tensors}) != 1:
+            raise InputError("Give one or more matrices, all of the same shape.")
+        shape = tensors[0].shape
+        if len(set(shape)) != 1 or not shape[0]:
+            raise InputError(
+                f"A transition matrix has one entry per state on every axis, not the shape {shape}."
+                " For order l, give l + 1 axes: the oldest state first and the next state last."
+            )
+        self.space = StateSpace(tuple(range(shape[0])) if labels is None else labels)
+        if len(self.space) != shape[0]:
+            raise InputError(f"states names {len(self.space)} states; the matrix has {shape[0]}.")
+        self.lags = tuple(range(1, len(shape)))
+        for number, tensor in enumerate(tensors):
+            self._check_rows(tensor, f"matrix {number}" if by_position else "the matrix")
+        self.table = normalised(np.stack(tensors) if by_position else tensors[0])
+        if by_position:
+            self.groupings, self.n_positions = (POSITION,), self.order + len(tensors)
+        self.initial = self._initial(initial)
+
+    def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:
+        index = list(contexts.T)
+        if self.groupings:
+            index[0] = index[0] - self.order
+        return _rows_at(self.table, index, len(contexts))
+
+    def opening(self, prefixes: Ints, draws: Draws) -> Floats:
+        n, depth = prefixes.shape
+        if self.initial.ndim == 1:
+            return _rows_at(self.initial, [], n)
+        joint = self.initial.sum(axis=tuple(range(depth + 1, self.order)))
+        rows = _rows_at(joint, list(prefixes.T), n)
+        # Evidence can set an opening that `initial` rules out; the position's own law follows it.
+        rows[:, rows[0].sum(axis=1) == 0] = joint.sum(axis=tuple(range(depth)))
+        return normalised(rows)
+
+    def _check_rows(self, tensor: Floats, name: str) -> None:
+        sums = tensor.sum(axis=-1)
+        if (wrong := np.abs(sums - 1) > TOLERANCE).any():
+            first = np.argwhere(wrong)[0]
+            row = f"The row of {listing(self.space.decode(first))} in" if len(first) else "All of"
+            transposed = tensor.ndim > 1 and np.allclose(tensor.sum(axis=0), 1, atol=TOLERANCE)
+            raise InputError(
+                f"{row} {name} sums to {sums[tuple(first)]:.6g}, not 1. "
+                + (
+                    "Its columns sum to 1, so transpose it: rows are 'from' and columns 'to'."
+                    if transposed
+                    else "Divide each row by its sum."
+                )
+            )
+
+    def _initial(self, initial: Any) -> Floats:
+        m = len(self.space)
+        if initial is None:
+            return np.full(m, 1 / m)
+        if not self.order:
+            raise InputError("A chain of order 0 has no opening states. Leave out initial.")
+        if isinstance(initial, Hashable) and initial in self.space.code_of:
+            initial = {initial: 1.0}
+        if isinstance(initial, pd.Series) and not isinstance(initial.index, pd.RangeIndex):
+            initial = initial.to_dict()
+        if isinstance(initial, Mapping):
+            law = np.zeros(m)
+            law[self.space.encode(initial)] = _probabilities(list(initial.values()), "initial")
+        else:
+            law = _probabilities(initial, "initial")
+        joint = (m,) * self.order
+        if law.shape not in ((m,), joint, (m**self.order,)):
+            also = f", or one per opening, in the shape {joint}" * (self.order > 1)
+            raise InputError(
+                f"initial has the shape {law.shape}. Give a state, or {m} probabilities{also}."
+            )
+        if abs(law.sum() - 1) > TOLERANCE:
+            raise InputError(f"initial sums to {law.sum():.6g}, not 1. Divide it by its sum.")
+        return (law if law.size == m else law.reshape(joint)) / law.sum()
+
+
+def _rows_at(table: Floats, index: list[Ints], n: int) -> Floats:
+    return table[tuple(index)][None] if index else np.tile(table, (1, n, 1))
+
+
+def _probabilities(values: Any, name: str) -> Floats:
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers ({error}).") from None
+    if not (valid := np.isfinite(array) & (array >= 0)).all():
+        raise InputError(f"{name} holds {array[~valid][0]}; a probability is from 0 to 1.")
+    return array
+
+
+def _unlabelled(
+    matrix: Any, labels: tuple[Hashable, ...] | None
+) -> tuple[Floats, tuple[Hashable, ...] | None]:
+    """The numbers of `matrix` and its states. A labelled one is put in the order of `labels`."""
+    if getattr(matrix, "ndim", 0) == 2 and hasattr(matrix, "coords"):
+        matrix = matrix.to_pandas()
+    if isinstance(matrix, pd.DataFrame):
+        axes = [axis for axis in matrix.axes if not isinstance(axis, pd.RangeIndex)]
+        if axes and labels is None:
+            labels = tuple(map(plain, axes[0]))
+        for axis in axes:
+            # Text, because a CSV header gives "1" where its first column gives 1.
+            names, wanted = [str(plain(label)) for label in axis], list(map(str, labels or ()))
+            if sorted(names) != sorted(wanted):
+                raise InputError(
+                    f"The table's rows and columns must both be the states ({listing(labels or ())})"
+                    f", but it has {listing(axis)}. Put the 'from' states in its index."
+                )
+        for number, axis in enumerate(matrix.axes):
+            if not isinstance(axis, pd.RangeIndex):
+                place = {str(plain(label)): i for i, label in enumerate(axis)}
+                matrix = matrix.take([place[name] for name in wanted], axis=number)
+    return _probabilities(matrix, "The transition matrix"), labels

@@ -1,0 +1,191 @@
+"""Draw sequences forward, at any order, without listing the contexts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesmc.arrays import BLOCK, Floats, Ints, blocks, code_type, normalised, ranges
+from bayesmc.chain import walks
+from bayesmc.chain.tape import Tape, check_positions, distinct
+from bayesmc.data.windows import POSITION
+from bayesmc.errors import InputError
+
+MAX_SIMULATED = 10**9
+MAX_TABLE = 2**25
+# Fetching rows costs about as much per call as this many more probabilities in one call.
+CALL_COST = 2**12
+
+
+def cumulated(rows: Floats) -> Floats:
+    """Running sums along the last axis that finish at exactly 1."""
+    sums = np.cumsum(rows, axis=-1)
+    return sums / sums[..., -1:]
+
+
+def choose_members(weights: Floats, n: int, rng: np.random.Generator) -> Ints:
+    """`n` flat indices into `weights` [draw, component], in proportion to them."""
+    return rng.choice(weights.size, n, p=normalised(weights.ravel()))
+
+
+def by_member(members: Ints, n_components: int) -> Iterator[tuple[Ints, int, Ints]]:
+    """Each draw (as an array of one) and component in `members` [sequence], and its sequences."""
+    order = np.argsort(members, kind="stable")
+    for chosen in np.split(order, np.flatnonzero(np.diff(members[order])) + 1):
+        draw, component = divmod(int(members[chosen[0]]), n_components)
+        yield np.array([draw]), component, chosen
+
+
+def check_size(n_positions: int) -> None:
+    if n_positions > MAX_SIMULATED:
+        raise InputError(
+            f"That is {n_positions:,} positions to simulate; the limit is {MAX_SIMULATED:,}. "
+            "Ask for fewer or shorter sequences."
+        )
+
+
+def simulate(heads: Tape, lengths: Ints, members: Ints, rng: np.random.Generator) -> Tape:
+    """Continue `heads` to `lengths` [sequence] or the end marker, under `members` [sequence].
+
+    Within a sequence's opening any position may be unknown; after it, only those at its tail.
+    """
+    if not heads.dynamics.space.end:
+        check_size(int(lengths.sum()))
+        tape = heads.cut(np.arange(len(heads)), lengths)
+        _fill(tape, heads.lengths, members, rng)
+        return tape
+
+    # Most sequences end long before their limit, so room is made a stage at a time.
+    running = places = np.arange(len(heads))
+    tape, room, parts = heads, 16, []
+    final = np.zeros(len(heads), dtype=np.int64)
+    while len(running):
+        held = tape.lengths[places]
+        wanted = np.minimum(held + room, lengths[running])
+        check_size(int(wanted.sum()))
+        tape = tape.cut(places, wanted)
+        stops = _fill(tape, held, members[running], rng)
+        final[running] = stops - tape.offsets[:-1]
+        done = (tape.codes[stops - 1] == heads.dynamics.end_code) | (wanted == lengths[running])
+        kept = ranges(tape.offsets[:-1][done], final[running[done]])
+        parts.append((running[done], tape.codes[kept]))
+        running, places, room = running[~done], np.flatnonzero(~done), room * 3
+    whole = heads.cut(np.arange(len(heads)), final)
+    for chosen, codes in parts:
+        whole.codes[ranges(whole.offsets[chosen], final[chosen])] = codes
+    return whole
+
+
+def _fill(tape: Tape, held: Ints, members: Ints, rng: np.random.Generator) -> Ints:
+    """Draw the unknown codes in place; returns where each sequence stops [sequence].
+
+    Only the first `held` [sequence] positions of a sequence may be known.
+    """
+    dynamics, begins = tape.dynamics, tape.offsets[:-1]
+    check_positions(dynamics, tape.groups)
+    stops = tape.offsets[1:].copy()
+    _open(tape, stops, rng)
+    firsts = begins + np.maximum(held, dynamics.n_opening)
+    heads = ranges(begins, np.minimum(firsts, stops) - begins)
+    unknown, ends = (heads[tape.codes[heads] == code] for code in (-1, dynamics.end_code))
+    np.minimum.at(firsts, np.searchsorted(begins, unknown, "right") - 1, unknown)
+    np.minimum.at(stops, np.searchsorted(begins, ends, "right") - 1, ends + 1)
+    spans = np.column_stack([begins, np.minimum(firsts, stops), stops])
+    walker = _Walker(tape, int(rng.integers(2**63)))
+    for draw, component, chosen in by_member(members, dynamics.n_components):
+        spans[chosen] = walker.walk(spans[chosen], draw, component)
+    return spans[:, 2]
+
+
+def _open(tape: Tape, stops: Ints, rng: np.random.Generator) -> None:
+    """Draw the unknown opening states in place. Their law is the same in every draw."""
+    dynamics, begins = tape.dynamics, tape.offsets[:-1]
+    for depth in range(min(dynamics.n_opening, int(tape.lengths.max()))):
+        long_enough = np.flatnonzero(begins + depth < stops)
+        unknown = long_enough[tape.codes[begins[long_enough] + depth] < 0]
+        for part in blocks(len(unknown), dynamics.space.n_to + depth):
+            at = begins[unknown[part]]
+            prefixes, place = distinct(tape.codes[at[:, None] + np.arange(depth)])
+            sums = cumulated(dynamics.opening(prefixes, slice(1))[0])[place]
+            tape.codes[at + depth] = (rng.random((len(at), 1)) >= sums).sum(axis=1)
+        ended = long_enough[tape.codes[begins[long_enough] + depth] == dynamics.end_code]
+        stops[ended] = begins[ended] + depth + 1
+
+
+class _Walker:
+    """Fills a tape by the cheapest means: a table of all rows, a table per lag, or a cache."""
+
+    def __init__(self, tape: Tape, seed: int) -> None:
+        self.dynamics = dynamics = tape.dynamics
+        self.codes, self.seed = tape.codes, seed
+        self.levels, self.group = np.zeros((1, 0), np.int64), np.zeros(0, np.int64)
+        if dynamics.groupings:
+            self.levels, self.group = distinct(tape.groups)
+            if dynamics.n_positions is not None:
+                # Openings need no row of their position, and a chain need not have one.
+                column = self.levels[:, dynamics.groupings.index(POSITION)]
+                column[:] = column.clip(min(dynamics.n_opening, dynamics.n_positions - 1))
+        self.lags = np.array(dynamics.lags[::-1], dtype=np.int64)
+        space = dynamics.space
+        self.marks = (dynamics.end_code, len(space) - 1, space.n_from - 1)
+        self.table_size = len(self.levels) * space.n_from ** len(self.lags) * space.n_to
+
+    def walk(self, spans: Ints, draw: Ints, component: int) -> Ints:
+        steps = int((spans[:, 2] - spans[:, 1]).sum())
+        if not steps:
+            return spans
+        per_lag = self.dynamics.lag_table(draw) if self.table_size > steps else None
+        common = self.lags, self.marks, self.seed
+        if per_lag is not None:
+            kind, table = per_lag
+            oldest_first = np.ascontiguousarray(table[0, ::-1], dtype=float)
+            walks.walk_lags(self.codes, spans, *common, oldest_first, kind == "softmax")
+        elif self.table_size <= min(MAX_TABLE, CALL_COST * steps // len(spans) + 16 * steps):
+            sums = self._sums(self._every_key(), draw, component)
+            walks.walk_table(self.codes, spans, self.group, *common, sums)
+        else:
+            self._walk_cached(spans, steps, draw, component)
+        return spans
+
+    def _every_key(self) -> Ints:
+        space = self.dynamics.space
+        sizes = [len(self.levels)] + [space.n_from] * len(self.lags)
+        keys = np.empty((self.table_size // space.n_to, len(sizes)), code_type(max(sizes) + 1), "F")
+        repeats = len(keys)
+        for column, size in enumerate(sizes):
+            values = np.arange(size)
+            if column and space.start:
+                values[-1] = len(space) - 1
+            repeats //= size
+            keys[:, column].reshape(-1, size, repeats)[:] = values[:, None]
+        return keys
+
+    def _sums(self, keys: Ints, draw: Ints, component: int) -> Floats:
+        """Cumulative rows [n, to_state] for `keys` [n, 1 + lag]: a group's number, then states."""
+        sums = np.empty((len(keys), self.dynamics.space.n_to))
+        for part in blocks(len(keys), sums.shape[1] + keys.shape[1], 4 * BLOCK):
+            contexts = np.column_stack([self.levels[keys[part, 0]], keys[part, 1:]])
+            sums[part] = cumulated(self.dynamics.rows(contexts, draw, component)[0])
+        return sums
+
+    def _walk_cached(self, spans: Ints, steps: int, draw: Ints, component: int) -> None:
+        n_to, n_keys = self.dynamics.space.n_to, 1 + len(self.lags)
+        n_slots = 2 ** min(8 * steps + 256, MAX_TABLE // 2 // (n_to + n_keys)).bit_length()
+        keys = np.full((n_slots, n_keys), -1, dtype=np.int32)
+        sums = np.empty((n_slots + 1, n_to))
+        sums[-1] = cumulated(np.ones(n_to))
+        wanted = np.empty((min(steps + 1, n_slots // 8 + 1, 2**16), n_keys + 1), dtype=np.int32)
+        common = self.group, self.lags, self.marks, self.seed, keys, sums
+        lookahead, running = 8, np.arange(len(spans))
+        while len(running):
+            batch, running = running[: len(wanted)], running[len(wanted) :]
+            live, before = spans[batch], spans[batch, 1]
+            n = walks.walk_cache(self.codes, live, *common, lookahead, wanted)
+            spans[batch] = live
+            running = np.concatenate([batch[live[:, 1] < live[:, 2]], running])
+            # Of two contexts that share a slot the first takes it, so that someone moves on.
+            slots, first = np.unique(wanted[:n, -1], return_index=True)
+            if n:
+                keys[slots] = wanted[first, :-1]
+                sums[slots] = self._sums(keys[slots], draw, component)
+                sums[-1] = sums[wanted[n - 1, -1]]
+            lookahead = 2 * int((live[:, 1] - before).mean()) + 8 // len(batch)
