@@ -40,7 +40,9 @@ def _call(context: Any, address: Any, logs: Any, gradient: Any, layout: Any) -> 
         long = ir.IntType(64)
         kind = ir.FunctionType(ir.DoubleType(), [long, long, long.as_pointer()])
         function = builder.inttoptr(arguments[0], kind.as_pointer())
-        return builder.call(function, [*arguments[1:3], builder.inttoptr(arguments[3], kind.args[2])])
+        return builder.call(
+            function, [*arguments[1:3], builder.inttoptr(arguments[3], kind.args[2])]
+        )
 
     return types.double(*[types.int64] * 4), generate
 

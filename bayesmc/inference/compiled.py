@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -12,8 +12,9 @@ import pytensor.tensor as pt
 from numba.extending import overload
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, ancestors, graph_replace, rewrite_graph
-from pytensor.link.numba.cache import NUMBA_CACHE_PATH, compile_numba_function_src
+from pytensor.link.numba.cache import compile_numba_function_src
 
+from bayesmc import __version__
 from bayesmc.arrays import Ints
 from bayesmc.inference.batch import Parameter
 from bayesmc.inference.bridge import LIKELIHOOD, pointer
@@ -36,13 +37,9 @@ class Likelihood:
         self.arrays = [np.ascontiguousarray(v.get_value(borrow=True)) for v in self.data]
         self.shapes = [parameter.concentration.shape for parameter in parameters]
         self.source = _source([len(shape) for shape in self.shapes], self.arrays)
-        described = [_describe(node, nodes, self.variables) for node in nodes]
-        identity = (described, self.source, pytensor.__version__)
+        described = [(str(node.type), _origin(node, nodes, self.variables)) for node in nodes]
+        identity = (described, self.source, pytensor.__version__, __version__)
         self.key = "bayesmc_" + sha256(repr(identity).encode()).hexdigest()[:32]
-
-    @property
-    def is_cached(self) -> bool:
-        return self.key in _LOADED or any(NUMBA_CACHE_PATH.glob(f"*{self.key}*.nbi"))
 
     @property
     def layout(self) -> Ints:
@@ -67,7 +64,7 @@ class Likelihood:
 
             names = {"graph": graph, "pointer": pointer, "carray": numba.carray, "np": np}
             function = compile_numba_function_src(
-                self.source, "likelihood", names, cache_key=self.key
+                self.source, "likelihood", names | {"__name__": __name__}, cache_key=self.key
             )
             _LOADED[self.key] = numba.cfunc(LIKELIHOOD, cache=True)(function)
         return _LOADED[self.key].address
@@ -87,20 +84,15 @@ class Likelihood:
             return numba_funcify(function.maker.fgraph)
 
 
-class _Node(NamedTuple):
-    type: str
-    origin: Any
-
-
-def _describe(variable: Any, nodes: list[Any], parameters: list[Any]) -> _Node:
+def _origin(variable: Any, nodes: list[Any], parameters: list[Any]) -> Any:
+    """Where a variable of the graph comes from, in terms that repeat across processes."""
     if variable in parameters:
-        return _Node(str(variable.type), parameters.index(variable))
+        return parameters.index(variable)
     if isinstance(variable, Constant):
-        return _Node(str(variable.type), repr(np.asarray(variable.data).tolist()))
+        return repr(np.asarray(variable.data).tolist())
     if variable.owner is None:
-        return _Node(str(variable.type), None)
-    inputs = [nodes.index(value) for value in variable.owner.inputs]
-    return _Node(str(variable.type), (str(variable.owner.op), variable.index, inputs))
+        return None
+    return str(variable.owner.op), variable.index, list(map(nodes.index, variable.owner.inputs))
 
 
 def _source(parameter_ndims: list[int], arrays: list[Any]) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 from pymc.model.transform import freeze_model
+from pytensor.compile import Mode
 
 from bayesmc.inference.batch import Parameter, Values
 
@@ -19,7 +20,8 @@ def find_map(model: pm.Model, parameters: list[Parameter], starts: list[Values])
             random_seed=0,
             progressbar=False,
             return_inferencedata=True,
-            compile_kwargs={"mode": __import__("os").environ.get("M","NUMBA")},
+            # The kernels do the heavy work, so compiling the rest costs more than it saves.
+            compile_kwargs={"mode": Mode(linker="py", optimizer="fast_compile")},
             maxiter=20_000,
             ftol=1e-13,
             gtol=1e-7,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import nutpie
+import pyarrow
 import pymc as pm
 from nutpie.compile_pymc import CompiledPyMCModel
 
@@ -87,8 +88,8 @@ def _run(
 
     def column(batches: list[Any], name: str) -> Any:
         """[chain, draw, draws thinned into it, entry]"""
-        kept = [batch.column(name).slice(sampling.tune) for batch in batches]
-        flat = [np.asarray(c.flatten() if name == "entries" else c) for c in _arrow(kept)]
+        kept = [pyarrow.array(batch.column(name)).slice(sampling.tune) for batch in batches]
+        flat = [np.asarray(c.flatten() if name == "entries" else c) for c in kept]
         return [part.reshape(sampling.draws, sampling.thin, -1) for part in flat]
 
     stats = {
@@ -97,12 +98,6 @@ def _run(
     }
     stats["diverging"] = np.stack([c.any(axis=(1, 2)) for c in column(stat_batches, "diverging")])
     return np.stack([chain[:, 0] for chain in column(draw_batches, "entries")]), stats
-
-
-def _arrow(columns: list[Any]) -> list[Any]:
-    import pyarrow
-
-    return [pyarrow.array(column) for column in columns]
 
 
 def _for_nutpie(density: Whitened) -> CompiledPyMCModel:

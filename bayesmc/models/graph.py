@@ -50,7 +50,9 @@ def masked_table(model: "Model", parameters: list[Parameter], variables: Values,
     table = model.table(pt, variables)
     for parameter in parameters:
         if parameter.allowed is not None:
-            barrier = log(parameter.allowed.astype(float)).reshape(-1, *parameter.allowed.shape[-2:])
+            barrier = log(parameter.allowed.astype(float)).reshape(
+                -1, *parameter.allowed.shape[-2:]
+            )
             table = table + wrap(f"{parameter.name}_barrier", barrier)
     return table
 
@@ -98,7 +100,9 @@ def per_observation(model: "Model", data: Sequences | Counts, counts: Counts) ->
         made.add_coord("observation", np.arange(len(rows)))
         table = masked_table(model, parameters, declare(parameters), _constant)
         logs = formula.log_rows(pt, model.link, table, model.index(counts, counts.contexts))
-        pm.Categorical("state", pt.exp(logs)[rows], observed=targets.astype(int), dims="observation")
+        pm.Categorical(
+            "state", pt.exp(logs)[rows], observed=targets.astype(int), dims="observation"
+        )
     return made
 
 
@@ -111,7 +115,9 @@ def position_logp(model: "Model", data: Sequences | Counts, counts: Counts, give
             f"and was given {', '.join(given) or 'nothing'}."
         )
     rows, targets = observations(model, data, counts)
-    tensors = {p.name: model.user_tensor(counts, p, pt.as_tensor(given[p.name])) for p in parameters}
+    tensors = {
+        p.name: model.user_tensor(counts, p, pt.as_tensor(given[p.name])) for p in parameters
+    }
     varying = False
     for name, dims, prior, _ in parameters:
         tensor = tensors[name]

@@ -111,7 +111,9 @@ def frozen_concentration(name: str, value: Any) -> Any:
     try:
         array = np.asarray(value, dtype=float)
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be a number or an array of numbers, not {value!r}.") from None
+        raise InputError(
+            f"{name} must be a number or an array of numbers, not {value!r}."
+        ) from None
     if not array.size or not (np.isfinite(array) & (array > 0)).all():
         raise InputError(f"{name} must be above 0 and finite; 1 is the flat prior.")
     return float(array) if not array.ndim else tuple(frozen_concentration(name, a) for a in array)

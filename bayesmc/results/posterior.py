@@ -83,7 +83,9 @@ class Posterior(Questions):
                 terms = terms[order]
                 observed = ("observation", self.counts.target[order].astype(int))
                 groups["observed_data"] = xr.Dataset({"state": observed})
-            groups["log_likelihood"] = xr.Dataset({"state": self.labelled(terms.T, ("observation",))})
+            groups["log_likelihood"] = xr.Dataset(
+                {"state": self.labelled(terms.T, ("observation",))}
+            )
         return xr.DataTree.from_dict(groups)
 
     def _cell_of_each_observation(self) -> Ints:
