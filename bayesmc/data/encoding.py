@@ -75,7 +75,7 @@ def factorize(
 
 def refuse_continuous(labels: Iterable[Hashable], n: int, way_out: str) -> None:
     """Refuse the distinct `labels` of `n` values when many of them have a fractional part."""
-    fractions = [x for x in labels if isinstance(x, float) and not x.is_integer()]
+    fractions = [x for x in labels if isinstance(x, float) and x % 1 > 0]
     if len(fractions) > _MOST_FRACTIONS or len(fractions) >= max(5, 0.75 * n):
         raise InputError(
             f"The values look like a continuous measurement ({listing(fractions, 3)}), and states "
@@ -84,12 +84,22 @@ def refuse_continuous(labels: Iterable[Hashable], n: int, way_out: str) -> None:
         )
 
 
+def refuse_measurements(values: Any) -> None:
+    """Refuse continuous `values` [n] on a sample, long before all would be hashed and sorted."""
+    if values.dtype.kind in "fO":
+        sample = np.asarray(getattr(values, "array", values)[:: len(values) // 2000 + 1]).tolist()
+        floats = {float(x) for x in sample if isinstance(x, float | np.floating)}
+        refuse_continuous(floats, len(sample), "If they are states, list them in states=.")
+
+
 def codes_as_found(values: Any) -> tuple[Ints, list[Hashable]]:
     """Codes [value], -1 where missing, and the distinct labels in any order."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and len(values):
-        low, high = int(values.min()), int(values.max())
-        if high - low < _WIDEST_RANGE:
-            return _small_integers(values, low, high - low + 1)
+        # The first block nearly always shows the range, which saves two passes through memory.
+        for sample in (values[: 2**16], values):
+            low, high = int(sample.min()), int(sample.max())
+            if high - low < _WIDEST_RANGE and (made := _small_integers(values, low, high)):
+                return made
     try:
         codes, found = pd.factorize(values)
     except TypeError as error:
@@ -97,12 +107,21 @@ def codes_as_found(values: Any) -> tuple[Ints, list[Hashable]]:
     return codes, [plain(label) for label in found]
 
 
-def _small_integers(values: Ints, low: int, span: int) -> tuple[Ints, list[Hashable]]:
-    """Integers in a narrow range need no hashing: shift them, and see which occur."""
+def _small_integers(values: Ints, low: int, high: int) -> tuple[Ints, list[Hashable]] | None:
+    """Integers from `low` to `high` need no hashing: shift them, and see which occur.
+
+    None if a value is outside that range.
+    """
+    span = high - low + 1
     codes = np.empty(len(values), dtype=code_type(span))
     present = np.zeros(span, dtype=bool)
     for part in blocks(len(values), budget=2**16):
-        np.subtract(values[part], low, out=codes[part], casting="unsafe")
+        block = values[part]
+        if block.min() < low or block.max() > high:
+            return None
+        # Narrowing first is faster, and what wraps around cancels in the subtraction.
+        codes[part] = block
+        codes[part] -= np.array(low, values.dtype).astype(codes.dtype)
         if not present.all():
             present[codes[part]] = True
     if not present.all():

@@ -8,11 +8,11 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmc.arrays import Ints, blocks, code_type, ranges
-from bayesmc.data.encoding import factorize, flatten
+from bayesmc.data.display import as_html, as_text
+from bayesmc.data.encoding import factorize, flatten, refuse_measurements
 from bayesmc.data.states import END, START, StateSpace, listing, plain, translate
 from bayesmc.errors import InputError
 
@@ -52,6 +52,12 @@ class Sequences:
     ('rain', 'sun')
     >>> data.to_lists()
     [['rain', 'sun', None, 'rain']]
+    >>> data
+    1 sequence of length 4: 3 observations of 2 states
+    1 missing value
+    state count  share
+    rain      2  66.7%
+    sun       1  33.3%
     """
 
     codes: Ints
@@ -79,6 +85,8 @@ class Sequences:
                 made = data.recoded(StateSpace(declared, data.space.start, data.space.end))
         else:
             values, offsets = flatten(data, declared)
+            if declared is None:
+                refuse_measurements(values)
             codes, labels = factorize(values, declared)
             if not len(codes) or not labels:
                 raise InputError("The data are empty: they hold no observed state.")
@@ -124,15 +132,23 @@ class Sequences:
         size = len(self.space) + 1
         totals = np.zeros(size)
         for part in blocks(len(self.codes), budget=2**17):
-            weights = None if self.frequency is None else self.frequency[self.owners(part)]
-            totals += np.bincount(self.codes[part] + 1, weights, size)
+            codes = self.codes[part]
+            if self.frequency is None and size <= 16:
+                # For few states, comparing bytes is several times faster than bincount.
+                totals += [np.count_nonzero(codes == code) for code in range(-1, size - 1)]
+            else:
+                weights = None if self.frequency is None else self.frequency[self.owners(part)]
+                totals += np.bincount(codes + 1, weights, size)
         return np.roll(totals, -1).astype(np.int64)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def __repr__(self) -> str:
-        return f"Sequences: {self.n_sequences:,} of states {listing(self.states)}"
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
     def to_lists(self) -> list[list[Any]]:
         """A list of labels per sequence; missing is None."""

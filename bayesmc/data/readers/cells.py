@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayesmc.arrays import Ints
+from bayesmc.arrays import Bools, Ints
 from bayesmc.data.encoding import codes_as_found
 from bayesmc.data.readers.options import Options, option
-from bayesmc.data.states import plain
+from bayesmc.data.states import plain, translate
 from bayesmc.errors import InputError
 
 MISSING_WORDS = frozenset({"NA", "N/A", "#N/A", "NaN", "nan", "n/a", "<NA>"})
 # Codes such as 007 and 2E4 stay text.
-_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?", re.ASCII)
 _MEASURE = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -33,6 +33,11 @@ def name_key(name: object) -> str:
     return " ".join(tidy(str(name)).casefold().split())
 
 
+def squeezed(name: object) -> str:
+    """The same, without spaces or underscores either."""
+    return re.sub("[ _]", "", name_key(name))
+
+
 def is_number(text: str) -> bool:
     return _MEASURE.fullmatch(text) is not None
 
@@ -44,7 +49,7 @@ def value_of(cell: Any) -> Hashable:
     text = tidy(cell)
     if not _NUMBER.fullmatch(text):
         return text
-    return int(text) if text.lstrip("-").isdigit() else plain(float(text))
+    return int(text) if text.lstrip("+-").isdigit() else plain(float(text))
 
 
 def is_text(column: pd.Series) -> bool:
@@ -68,10 +73,25 @@ def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
     """The codes [row] of a column, -1 where empty, and its distinct cells."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, used = codes_as_found(column.array.codes)
-        if used[:1] == [-1]:
-            codes, used = codes - 1, used[1:]
-        return codes, column.cat.categories[used].tolist()
+        cells = column.cat.categories[[code for code in used if code != -1]].tolist()
+        if -1 in used:
+            kept = np.array(used) != -1
+            codes = translate(codes, np.where(kept, np.cumsum(kept) - 1, -1), len(cells))
+        return codes, cells
     return codes_as_found(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array)
+
+
+def blank(column: pd.Series, *texts: str) -> Bools:
+    """Which cells [row] are empty, only spaces, or one of `texts`."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        which = np.flatnonzero(blank(column.cat.categories.to_series(), *texts))
+        return np.logical_or.reduce([column.array.codes == code for code in (-1, *which)])
+    marked = column.isna()
+    if is_text(column):
+        marked |= column.str.isspace()
+        for text in texts:
+            marked |= column == text
+    return marked.to_numpy(bool, na_value=True)
 
 
 def first_row(column: pd.Series, wrong: Any) -> str:
@@ -87,11 +107,16 @@ def numbers(column: pd.Series, options: Options) -> Any:
     if pd.api.types.is_numeric_dtype(column.dtype):
         whole = column.dtype.kind in "iu" and not column.hasnans
         return column.to_numpy(np.int64) if whole else column.to_numpy(float, na_value=np.nan)
-    column = column.astype("str")
-    if options.decimal != "," and (fast := cast(column, pa.int64(), pa.float64())) is not None:
+    plainly = is_text(column) and options.decimal != ","
+    if plainly and (fast := cast(column, pa.int64(), pa.float64())) is not None:
         return fast
     codes, cells = pd.factorize(column)
-    text = pd.Series(cells).str.replace("[\\s\xa0\u202f]", "", regex=True).str.replace("−", "-")
+    text = (
+        pd.Series(np.asarray(cells))
+        .astype("str")
+        .str.replace("[\\s\xa0\u202f]", "", regex=True)
+        .str.replace("−", "-")
+    )
     decimal = options.decimal
     if decimal is None:
         with_comma = text[text.str.contains(",")]
@@ -120,15 +145,17 @@ def frequencies(column: pd.Series, options: Options) -> Ints:
     return values.astype(np.int64)
 
 
-def grouping(column: pd.Series) -> Any:
+def grouping(column: pd.Series, typed: bool) -> Any:
     """A column kept for grouping, as an array [row]. Only empty cells are missing."""
-    if not is_text(column):
+    if typed or column.dtype.kind in "if":
         return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-    if len(column) > 4096 and column.iloc[:4096].nunique() > 1024:
+    if is_text(column) and len(column) > 4096 and column.iloc[:4096].nunique() > 1024:
         # Too varied to tidy one label at a time.
         measured = cast(column, pa.int64(), pa.float64())
         return column.str.strip().array if measured is None else measured
-    codes, cells = pd.factorize(column)
+    codes, cells = distinct(column)
     labels = [None if (label := value_of(cell)) == "" else label for cell in cells]
-    merged, kept = pd.factorize(np.array([*labels, None], dtype=object))
-    return pd.Categorical.from_codes(merged[codes], pd.Index(kept, dtype=object), validate=False)
+    merged, kept = pd.factorize(np.array(labels, dtype=object))
+    return pd.Categorical.from_codes(
+        translate(codes, merged, len(kept)), pd.Index(kept, dtype=object), validate=False
+    )

@@ -1,16 +1,18 @@
 """CSV, TSV and their kin, read as columns of text."""
 
 import csv
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
-from bayesmc.data.readers.files import File
-from bayesmc.data.readers.header import filled, find_header
-from bayesmc.data.readers.options import Options, option
+from bayesmc.arrays import blocks
+from bayesmc.data.readers.cells import MISSING_WORDS, is_number, squeezed, value_of
+from bayesmc.data.readers.files import HEAD, File
+from bayesmc.data.readers.header import find_header
+from bayesmc.data.readers.options import Options, as_list, option
 from bayesmc.data.readers.table import Table
 from bayesmc.errors import InputError
 
@@ -23,6 +25,11 @@ def find_separator(lines: list[str]) -> str:
         return lines[0][4]
     sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines[:40])
     present = [mark for mark in _SEPARATORS if mark in sample]
+    first, *rest = sample.split() or [""]
+    if present == [","] and "," not in first and not is_number(first) and len(lines) > len(rest):
+        numeric = [is_number(cell) for cell in rest if cell not in MISSING_WORDS]
+        if numeric and all(numeric):
+            return NO_SEPARATOR  # One column, with decimal commas.
     if len(present) > 1:
         from clevercsv import Detector
 
@@ -59,17 +66,11 @@ class Delimited:
                     f"Row {skip + ends[first + wide[0]] + 1} has more cells than the header. "
                     f"Quote any cell that holds {self.separator!r}, or check {option('separator')}."
                 )
-        elif names is None and all(filled(row) == 1 == len(row) for row in body):
-            self.width = 1
-        self.has_header = names is not None
         names = names or [str(place + 1) for place in range(self.width)]
         self.names = names + [""] * (self.width - len(names))
-        self.skip = skip + ends[first]
-        self.quoted = any('"' in line for line in lines)
-        # Arrow is several times faster, but takes neither padding before a quote nor short rows.
-        self.regular = self.separator != " " and not any(
-            f'{self.separator} "' in line for line in lines
-        )
+        self.skip = skip + first
+        self.options, self.body = options, body
+        self._padded: dict[bool, bool] = {}
 
     def _rows(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
         """The trimmed cells of each row, and how many lines come before it."""
@@ -95,66 +96,84 @@ class Delimited:
     def tables(self, chunk_bytes: int | None = None) -> Iterator[Table]:
         """The whole table, or its rows in chunks of about `chunk_bytes`."""
         done = 0
-        for frame in self._frames(chunk_bytes):
-            frame.index = pd.RangeIndex(len(frame)) + (self.skip + done + 1)
-            done += len(frame)
-            yield Table.of(frame, self.names)
-
-    def _frames(self, chunk_bytes: int | None) -> Iterator[pd.DataFrame]:
-        done = 0
-        if self.regular:
-            try:
-                for frame in self._with_arrow(chunk_bytes):
-                    done += len(frame)
-                    yield frame
-                return
-            except pa.ArrowInvalid:
-                pass
         try:
-            for frame in self._with_pandas(chunk_bytes):
-                if done < len(frame) or not done:
-                    yield frame.iloc[done:]
-                done = max(0, done - len(frame))
+            with self.file.errors():
+                for frame in self._chunks(chunk_bytes) if chunk_bytes else [self._whole()]:
+                    frame.index = pd.RangeIndex(len(frame)) + (self.skip + done + 1)
+                    done += len(frame)
+                    yield Table.of(frame, self.names)
         except pd.errors.ParserError as error:
             raise self._malformed(error) from None
 
-    def _with_arrow(self, chunk_bytes: int | None) -> Iterator[pd.DataFrame]:
-        names = [str(place) for place in range(self.width)]
-        settings: dict[str, Any] = {
-            "read_options": arrow_csv.ReadOptions(
-                skip_rows=self.skip,
-                column_names=names,
-                encoding=self.file.encoding,
-                block_size=chunk_bytes or max(2**20, 2**12 * self.width),
-            ),
-            "parse_options": arrow_csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=self.quoted, ignore_empty_lines=False
-            ),
-            "convert_options": arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        }
-        with self.file.errors(), self.file.open() as stream:
-            if chunk_bytes is None:
-                yield arrow_csv.read_csv(pa.BufferReader(self.file.start), **settings).to_pandas()
-            else:
-                yield from (batch.to_pandas() for batch in arrow_csv.open_csv(stream, **settings))
+    def _chunks(self, chunk_bytes: int) -> Iterator[pd.DataFrame]:
+        rows = max(1, chunk_bytes // (8 * self.width))
+        with self.file.open() as stream:
+            yield from self._parse(stream, "str", chunksize=rows)
 
-    def _with_pandas(self, chunk_bytes: int | None) -> Iterator[pd.DataFrame]:
-        with self.file.text() as stream:
-            for _ in range(self.skip):
-                stream.readline()
-            yield from pd.read_csv(
-                stream,
-                sep=r"\s+" if self.separator == " " else self.separator,
-                names=range(self.width),
-                dtype="str",
-                keep_default_na=False,
-                na_values=[""],
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                iterator=True,
-                chunksize=chunk_bytes and max(1, chunk_bytes // (8 * self.width)),
-            )
+    def _whole(self) -> pd.DataFrame:
+        if self.file.is_plain and len(self.file.start) == HEAD:
+            # Given a path, pandas reads in parallel, and far faster where it may infer types.
+            places = range(self.width)
+            types = {place: kind for place in places if (kind := self._fast_type(place))}
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                frame = self._parse(str(self.file.path.absolute()), types)
+            if all(self._lost_nothing(place, frame[place]) for place in places):
+                return frame
+        with self.file.open() as stream:
+            return self._parse(stream, "str")
+
+    def _parse(self, source: Any, types: str | dict[int, str], **more: Any) -> Any:
+        return pd.read_csv(
+            source,
+            sep=r"\s+" if self.separator == " " else self.separator,
+            header=None,
+            names=range(self.width),
+            skiprows=self.skip,
+            dtype=types,
+            encoding=self.file.encoding,
+            compression=None,
+            keep_default_na=False,
+            na_values=[""],
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            **more,
+        )
+
+    def _is(self, place: int, role: str) -> bool:
+        named = ",".join(map(str, as_list(getattr(self.options, role))))
+        return bool(named) and squeezed(self.names[place]) in map(
+            squeezed, [named, *named.split(",")]
+        )
+
+    def _fast_type(self, place: int) -> str | None:
+        """How to parse a column, judging by its first cells; None lets pandas infer."""
+        sample = {row[place] for row in self.body if place < len(row)} - {""}
+        if self._is(place, "time"):
+            return None if self.options.date_format is None else "str"
+        codes = all(map(is_number, sample)) and any(isinstance(value_of(x), str) for x in sample)
+        if codes or {cell.lower() for cell in sample} <= {"true", "false"}:
+            return "str"
+        return None if self._is(place, "id") or len(sample) > 256 else "category"
+
+    def _lost_nothing(self, place: int, column: pd.Series) -> bool:
+        """Whether inferring the column's type kept all its labels apart, as 007 from 7."""
+        dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
+        if isinstance(dtype, pd.StringDtype):
+            return True
+        if dtype.kind not in ("i" if self._is(place, "id") else "if"):
+            return False
+        return self._is(place, "time") or not self._has_padded_number(bool(place))
+
+    def _has_padded_number(self, later_column: bool) -> bool:
+        """Whether a cell in the first column, or in a later one, starts with 0 and a digit."""
+        if later_column not in self._padded:
+            data = np.memmap(self.file.path, dtype=np.uint8, mode="r").view(np.ndarray)
+            mark = ord(self.separator if later_column else "\n")
+            self._padded[later_column] = False
+            for part in blocks(len(data) - 2, budget=2**17):
+                block = data[part.start : part.stop + 2]
+                zero = (block[:-2] == mark) & (block[1:-1] == ord("0"))
+                if zero.any() and (zero & (block[2:] - np.uint8(ord("0")) < 10)).any():
+                    self._padded[later_column] = True
+                    break
+        return self._padded[later_column]

@@ -20,7 +20,7 @@ from charset_normalizer import from_bytes
 from bayesmc.data.readers.options import option
 from bayesmc.errors import InputError
 
-HEAD = 2**20
+HEAD = 2**22
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -30,10 +30,9 @@ def is_file(source: Any) -> bool:
 
 
 class File:
-    """A path or an open file. With `streamed`, nothing but its head is ever held whole."""
+    """A path or an open file, and its first bytes."""
 
-    def __init__(self, source: Any, encoding: str | None = None, streamed: bool = False) -> None:
-        self.streamed = streamed
+    def __init__(self, source: Any, encoding: str | None = None) -> None:
         self.held: bytes | None = None
         if isinstance(source, str | PathLike):
             self.path = Path(source).expanduser()
@@ -44,12 +43,11 @@ class File:
             self.held = content
         self.given_encoding = encoding
         with self.errors():
-            if self.held is None and not (streamed and self.path.is_file()):
+            if self.held is None and not self.path.is_file():
                 self.held = self.path.read_bytes()
             with self.open() as stream:
-                self.start = stream.read(HEAD if streamed else -1)
-        if not streamed:
-            self.held = self.start
+                self.start = stream.read(HEAD)
+                self.is_plain = isinstance(stream, io.BufferedReader)
 
     @property
     def suffix(self) -> str:
@@ -90,7 +88,7 @@ class File:
         name = self.given_encoding
         if name is None:
             sample = self.start
-            if self.streamed and len(sample) == HEAD and b"\0" not in sample:
+            if len(sample) == HEAD and b"\0" not in sample:
                 sample = sample[: sample.rfind(b"\n")]  # The head may end inside a character.
             found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10).best()
             if found is None:

@@ -20,6 +20,8 @@ from bayesmc.errors import InputError
 EVENTS = "events"
 OFF_GRID = -1
 _DAY = 86_400_000_000
+_SPAN = r"([\d.]*) *([a-z]+)"
+_UNITS = {"d": "D", "w": "W", "week": "W", "weeks": "W"}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 
@@ -123,14 +125,12 @@ def _stated(step: Any, times: Times) -> Grid:
         if not dated and isinstance(step, Real | str):
             size = float(step)
             grid = Grid(int(size) if size.is_integer() else size)
-        elif dated and isinstance(step, str):
-            if words := re.fullmatch(r"([\d.]*) *([a-z]+)", step.strip().lower()):
-                count, unit = words[1] or "1", words[2]
-                if unit.rstrip("s") in _MONTHS:
-                    return Grid(max(1, int(count)) * _MONTHS[unit.rstrip("s")], "months")
-                unit = {"d": "D", "w": "W", "week": "W", "weeks": "W"}.get(unit, unit)
-                # A bare "m" could be minutes or months.
-                step = pd.Timedelta(count + unit) if unit != "m" else None
+        elif isinstance(step, str) and (words := re.fullmatch(_SPAN, step.strip().lower())):
+            count, unit = words[1] or "1", words[2]
+            if unit.rstrip("s") in _MONTHS:
+                grid = Grid(int(count) * _MONTHS[unit.rstrip("s")], "months")
+            elif unit != "m" and "MS" not in step:  # Minutes, milliseconds or months?
+                step = pd.Timedelta(count + _UNITS.get(unit, unit))
         if dated and isinstance(step, timedelta | np.timedelta64):
             size = pd.Timedelta(step) // pd.Timedelta(1, "us")
             grid = Grid(size, "local" if size % _DAY == 0 else "elapsed")

@@ -4,7 +4,7 @@ import re
 from statistics import median_high
 from typing import NamedTuple
 
-from bayesmc.data.readers.cells import MISSING_WORDS, is_number, name_key, value_of
+from bayesmc.data.readers.cells import MISSING_WORDS, is_number, name_key, squeezed, value_of
 from bayesmc.data.readers.options import Options, as_list, option
 from bayesmc.errors import InputError
 
@@ -34,9 +34,9 @@ def find_header(rows: Rows, options: Options) -> Header:
     held = [place for place, row in enumerate(rows) if any(row)]
     if not held:
         raise InputError("The table is empty" + " below the skipped rows." * bool(options.skip))
-    wanted = {name_key(name) for name in options.names if not name.isdigit()}
+    wanted = {squeezed(name) for name in options.names if not name.isdigit()}
     if wanted and options.header is not False:
-        hits = [len(wanted.intersection(map(name_key, rows[place]))) for place in held[:50]]
+        hits = [len(wanted.intersection(map(squeezed, rows[place]))) for place in held[:50]]
         if max(hits):
             place = held[hits.index(max(hits))]
             return Header(place + 1, rows[place])
@@ -56,6 +56,8 @@ def _titles(rows: Rows, held: list[int], widths: list[int]) -> int:
     """How many rows are titles: narrow or set apart, with text that the table never holds."""
     usual = median_high(widths)
     for count, place in enumerate(held[:-1]):
+        if _has_corner(rows[place], rows[place + 1 :]):
+            return count
         first = next(filter(None, rows[place]))
         apart = any(not any(row) for row in rows[place + 1 : place + 6]) and widths[count] <= 2
         narrow = widths[count] < max(2, (usual + 1) // 2) or (apart and widths[count] < usual)
@@ -66,24 +68,42 @@ def _titles(rows: Rows, held: list[int], widths: list[int]) -> int:
     return 0
 
 
-def _names_columns(top: list[str], below: Rows) -> bool:
-    cells = [cell for cell in top if cell]
-    below = [row for row in below if row != top] or below
-    recurs = any(
-        cell and row[place : place + 1] == [cell] for row in below for place, cell in enumerate(top)
-    )
-    if not all(map(is_number, cells)):
-        return not recurs
-    counting = len(cells) > 1 and cells[0].isdigit()
-    counting = counting and cells == [str(int(cells[0]) + step) for step in range(len(cells))]
-    seen = {cell for row in below for cell in row}
-    if counting and not seen.issuperset(cells):
-        return True
-    if not counting and (recurs or seen.intersection(cells)):
+def _has_corner(top: list[str], below: Rows) -> bool:
+    """Whether `top` heads a table whose first column names the rows, as in a matrix."""
+    rows = [row for row in below if any(row)]
+    if not rows:
         return False
-    if seen.isdisjoint(cells) and len(set(cells)) == len(cells) > 2:
+    left = next(place for place, cell in enumerate(rows[0]) if cell)
+    heads = top[left + 1 : len(rows[0])]
+    names = [row[left] for row in rows if len(row) > left]
+    if not (heads and all(heads) and all(names)) or len(set(heads)) < len(heads):
+        return False
+    return len(set(names)) == len(names) and (not top[left] or (heads == names and len(names) > 1))
+
+
+def _names_columns(top: list[str], below: Rows) -> bool:
+    if _has_corner(top, below):
         return True
-    raise _undecided(", ".join(cells[:5]))
+    below = [row for row in below if row != top] or below
+    columns = [{row[at] for row in below if at < len(row)} - {""} for at in range(len(top))]
+    cells = [(cell, column) for cell, column in zip(top, columns, strict=True) if cell]
+    seen = set().union(*columns)
+    numbers = [cell for cell, _ in cells if is_number(cell)]
+    words = [(cell, column) for cell, column in cells if not is_number(cell)]
+    if any(cell in column for cell, column in words):
+        return False
+    odd = (_unlike(x, [*column - MISSING_WORDS]) for x, column in words if x not in MISSING_WORDS)
+    if not numbers or any(odd):
+        return True
+    counting = len(numbers) > 1 and numbers[0].isdigit()
+    if counting and numbers == [str(int(numbers[0]) + step) for step in range(len(numbers))]:
+        if not seen.issuperset(numbers):
+            return True
+    elif seen.intersection(numbers):
+        return False
+    elif len(set(numbers)) == len(numbers) > 2:
+        return True
+    raise _undecided(", ".join(top[:5]))
 
 
 def _one_column(rows: Rows, held: list[int], options: Options) -> Header:
@@ -112,15 +132,21 @@ def _one_column(rows: Rows, held: list[int], options: Options) -> Header:
             has_header = False
             if is_number(cell) and rest and not declared and not any(map(is_number, rest)):
                 raise _undecided(cell)
-        elif declared or all(map(is_number, rest)) or _COLUMN_WORD.fullmatch(name_key(cell)):
-            has_header = True
-        elif len(cell) > 2 and all(len(other) == 1 for other in rest):
+        elif declared or _unlike(cell, rest) or _COLUMN_WORD.fullmatch(name_key(cell)):
             has_header = True
         elif options.split_on is not None and (not options.split_on or options.split_on in cell):
             has_header = False
         else:
             raise _undecided(cell)
     return Header(held[top] + 1, rows[held[top]]) if has_header else Header(held[top], None)
+
+
+def _unlike(cell: str, rest: list[str]) -> bool:
+    """Whether `cell` is a word above numbers, single letters or truth values."""
+    rest = [other for other in rest if other[0] != "#"]  # A spreadsheet's errors.
+    if all(map(is_number, rest)) or {other.lower() for other in rest} <= {"true", "false"}:
+        return True
+    return len(cell) > 2 and all(len(other) == 1 for other in rest)
 
 
 def _undecided(text: str) -> InputError:

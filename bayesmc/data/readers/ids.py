@@ -24,7 +24,8 @@ def identify(table: Table, names: list[str]) -> tuple[Ints, Ints, NDArray[Any]]:
     for column in columns:
         if column.hasnans:
             raise _no_id(column, column.isna())
-        opens[1:] |= np.asarray(column.array[1:] != column.array[:-1], dtype=bool)
+        cells = column.to_numpy() if column.dtype.kind == "i" else column.array
+        opens[1:] |= np.asarray(cells[1:] != cells[:-1], dtype=bool)
     starts = np.flatnonzero(opens)
     parts = [_distinct(c if opens.all() else c.iloc[starts], table.typed) for c in columns]
     if len(parts) == 1:
@@ -38,6 +39,8 @@ def identify(table: Table, names: list[str]) -> tuple[Ints, Ints, NDArray[Any]]:
 
 
 def _distinct(column: pd.Series, typed: bool) -> tuple[Ints, NDArray[Any]]:
+    if column.dtype.kind == "i" and (np.diff(values := column.to_numpy()) > 0).all():
+        return np.arange(len(values)), values
     codes, cells = pd.factorize(column)
     found = pd.Series(np.asarray(cells) if isinstance(cells, pd.CategoricalIndex) else cells)
     if not is_text(found):

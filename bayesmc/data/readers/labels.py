@@ -3,15 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmc.arrays import Ints
-from bayesmc.data.encoding import refuse_continuous
-from bayesmc.data.readers.binning import as_bins
+from bayesmc.arrays import Bools, Ints
+from bayesmc.data.encoding import codes_as_found, refuse_continuous
+from bayesmc.data.readers.binning import Compass, Intervals, as_bins
 from bayesmc.data.readers.cells import (
     MISSING_WORDS,
     distinct,
@@ -26,6 +27,8 @@ from bayesmc.errors import InputError
 
 type Locator = Callable[[int], tuple[Any, str | None]]
 
+MAX_STATES = 10**6
+_AS_GIVEN = "If they are states as they stand, say bins=False (--bins none)."
 _CELL_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
 
 
@@ -58,19 +61,35 @@ class Labeller:
 
         `locate` gives the row and column that a place in `column` came from.
         """
-        codes, cells = distinct(column)
         self.name = str(column.name)
 
-        def place(cell: int) -> str:
-            at = int(np.argmax(codes == cell))
+        def row_of(marked: Bools) -> str:
+            at = int(np.argmax(marked))
             row, name = locate(at) if locate else (column.index[at], column.name)
-            return f"Row {row} has {cells[cell]!r}" + f" in column {name!r}" * (name is not None)
+            where = f" in column {name!r}" * (name is not None)
+            return f"Row {row} has {plain(column.iloc[at])!r:.80}{where}"
+
+        def place(cell: int) -> str:
+            return row_of(codes == cell)
 
         order = self.declared
+        labels: list[Hashable]
         if self.bins is not None:
-            labels = self._binned(cells, place)
+            codes, places = codes_as_found(self._cut(column, self.bins, row_of))
+            labels = np.array([*self.bins.labels, None], dtype=object)[places].tolist()
             order = order or self.binned_states(labels)
         else:
+            if len(column) > 10**5 and order is None and self.options.bins is not False:
+                # Measurements show in a sample, long before all of them are hashed and sorted.
+                sample = column.iloc[:: len(column) // 2000].dropna().head(2000)
+                with suppress(TypeError):
+                    refuse_continuous(set(map(value_of, sample)), len(sample), _AS_GIVEN)
+            codes, cells = distinct(column)
+            if len(cells) > MAX_STATES:
+                raise InputError(
+                    f"There are {len(cells):,} different values, and the limit is {MAX_STATES:,} "
+                    f"states. Check {option('state')}, or cut numbers with {option('bins')}."
+                )
             labels = self._labels(cells, typed)
             if order is None:
                 self._refuse_odd(labels, place)
@@ -86,7 +105,10 @@ class Labeller:
                     f"{place(cell)}, which is not one of the states ({listing(space.own)}). "
                     f"Correct it, or list it in {option('states')} or {option('missing')}."
                 )
-        return translate(codes, space.encode(labels), len(space)), space
+        new_codes = space.encode(labels)
+        if not np.array_equal(new_codes, np.arange(len(labels))):
+            codes = translate(codes, new_codes, len(space))
+        return codes, space
 
     def binned_states(self, seen: Iterable[Hashable]) -> tuple[Hashable, ...]:
         assert self.bins is not None
@@ -113,28 +135,30 @@ class Labeller:
             for cell, key in zip(cells, keys, strict=True)
         ]
 
-    def _binned(self, cells: list[Any], place: Callable[[Any], str]) -> list[Hashable]:
-        assert self.bins is not None
-        column = pd.Series(cells, name=self.name)
-        values = numbers(column, self.options).astype(float)
-        absent = np.isin(values, [key for key in self.missing if isinstance(key, Real)])
-        for cell in np.flatnonzero(~np.isfinite(values)):
-            if self._key(cells[cell]) not in self.missing:
+    def _cut(
+        self, column: pd.Series, bins: Intervals | Compass, row_of: Callable[[Bools], str]
+    ) -> Ints:
+        """The place of each value [row] among the labels of `bins`, or -1."""
+        values = numbers(column, self.options).astype(float, copy=False)
+        absent = ~np.isfinite(values)
+        for cell in distinct(column[absent])[1]:
+            if self._key(cell) not in self.missing:
                 raise InputError(
-                    f"{place(cell)}, which is not a number, so it cannot be cut into bins. "
-                    f"Correct it, or list it in {option('missing')}."
+                    f"{row_of(column.isin([cell]).to_numpy())}, which is not a number, so it "
+                    f"cannot be cut into bins. Correct it, or list it in {option('missing')}."
                 )
-            absent[cell] = True
-        self.landmarks |= {0.0, 360.0}.intersection(values[~absent])
-        places = np.full(len(cells), -1)
-        places[~absent] = self.bins.cut(values[~absent])
-        return np.array([*self.bins.labels, None], dtype=object)[places].tolist()
+        absent |= np.isin(values, [float(key) for key in self.missing if isinstance(key, Real)])
+        values = values[~absent]
+        self.landmarks |= {mark for mark in (0, 360) if mark in values}
+        places = np.full(len(absent), -1)
+        places[~absent] = bins.cut(values)
+        return places
 
     def _refuse_odd(self, labels: list[Hashable], place: Callable[[Any], str]) -> None:
         for cell, label in enumerate(labels):
             if isinstance(label, str) and (label in _CELL_ERRORS or label.count("\n") > 1):
                 raise InputError(
-                    f"{place(cell)[:200]}, which looks like a spreadsheet's error or an unclosed "
+                    f"{place(cell)}, which looks like a spreadsheet's error or an unclosed "
                     f"quote. Correct it, or list it in {option('missing')} or {option('states')}."
                 )
 
@@ -150,21 +174,20 @@ class Labeller:
             _refuse_case_twins(labels)
         if self.options.bins is False:
             return
-        as_given = "If they are states as they stand, say bins=False (--bins none)."
         measured = [
             float(x.replace(",", ".")) if isinstance(x, str) and is_number(x) else x for x in labels
         ]
-        refuse_continuous(measured, n, as_given)
+        refuse_continuous(measured, n, _AS_GIVEN)
         if _are_degrees(labels, self.name):
             raise InputError(
                 f"The {len(labels)} values look like degrees, a continuous measurement. Cut them "
-                f"with bins=bayesmc.compass(16, calm=0) (--compass 16 --calm 0). {as_given}"
+                f"with bins=bayesmc.compass(16, calm=0) (--compass 16 --calm 0). {_AS_GIVEN}"
             )
         if n >= 50 and len(labels) > 0.9 * n:
             raise InputError(
                 f"Nearly every value is different ({len(labels):,} among {n:,}), so these look "
                 f"like ids, measurements or whole sequences. Check {option('state')}, cut numbers "
-                f"with {option('bins')}, or split text with {option('split_on')}. {as_given}"
+                f"with {option('bins')}, or split text with {option('split_on')}. {_AS_GIVEN}"
             )
 
 

@@ -1,6 +1,6 @@
 """The long layout: an observation per row. One column is its simplest case."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,11 +20,22 @@ from bayesmc.errors import InputError
 MAX_GAPS = 10**8
 
 
+class Timeline(NamedTuple):
+    """The grid of some rows, their first and last times, and how many intervals are one step."""
+
+    grid: Grid | None
+    first: Times
+    last: Times
+    n_intervals: int
+    n_single: int
+
+
 class Long:
-    """The rows of `table` put in order, as `sequences`; `times` and `grid` are theirs."""
+    """The rows of `table` put in order, as `sequences`."""
 
     times: Times | None = None
     grid: Grid | None = None
+    timeline: Timeline | None = None
 
     def __init__(self, table: Table, state: str, options: Options, labeller: Labeller) -> None:
         self.table, self.options = table, options
@@ -95,7 +106,7 @@ class Long:
         return values[self.offsets[:-1]]
 
     def _keep(self, data: Sequences, name: str) -> None:
-        values = grouping(self.table.frame[name])[self.order]
+        values = grouping(self.table.frame[name], self.table.typed)[self.order]
         flat = values.codes if isinstance(values, pd.Categorical) else values
         comparable = isinstance(flat, np.ndarray) and flat.dtype != object
         if comparable and len(data) > 1 and not ((flat[1:] != flat[:-1]) & self.within).any():
@@ -105,6 +116,11 @@ class Long:
 
     def _timed(self, data: Sequences, times: Times, strides: Ints | None) -> Sequences:
         """`data` with its times, their calendar, and a missing value in each hole of the grid."""
+        n_intervals = len(data.codes) - len(data)
+        n_single = 0 if strides is None else n_intervals - int(np.count_nonzero(strides > 1))
+        self.timeline = Timeline(
+            self.grid, times.take([0]), times.take([-1]), n_intervals, n_single
+        )
         if self.grid is not None and strides is not None and strides.max(initial=1) > 1:
             repeats = np.append(strides, 1)
             n_gaps = checked_gaps(repeats.sum(dtype=float) - len(repeats))

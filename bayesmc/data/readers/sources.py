@@ -48,7 +48,7 @@ def tables(file: File, kind: str, options: Options, chunk_bytes: int | None) -> 
 
         try:
             with file.open() as stream:
-                parquet = ParquetFile(stream)
+                parquet = ParquetFile(stream, pre_buffer=False)
                 if chunk_bytes is None:
                     yield Table.from_frame(parquet.read())
                 else:

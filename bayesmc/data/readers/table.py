@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayesmc.data.readers.cells import is_text, name_key, tidy
+from bayesmc.data.readers.cells import blank, is_text, name_key, squeezed, tidy
 from bayesmc.data.readers.options import Name, as_list
 from bayesmc.data.states import listing
 from bayesmc.errors import InputError
@@ -84,10 +84,10 @@ class Table:
         return self.with_frame(self.frame.assign(**added)) if added else self
 
     def matches(self, name: Name) -> list[str]:
-        if str(name) in self.names:
+        if str(name) in self.frame.columns:
             return [str(name)]
-        key = re.sub("[ _]", "", name_key(name))
-        return [other for other in self.names if re.sub("[ _]", "", name_key(other)) == key]
+        key = squeezed(name)
+        return [other for other in self.frame.columns if squeezed(other) == key]
 
     def find(self, name: Name) -> str:
         """The column that `name` means, whatever its case or padding."""
@@ -131,18 +131,16 @@ class Table:
         if len(self.names) < 2:
             return self
         rows = self.frame
-        for name in self.names:
-            column = rows[name]
-            if is_text(column):
-                rows = rows[column.isna() | column.str.isspace() | (column == name)]
-            else:
-                rows = rows[column.isna()]
-            if not len(rows):
+        # Whole numbers are never blank and categories are quick to test, so they go first.
+        for name in sorted(self.names, key=lambda name: is_text(self.frame[name])):
+            marked = blank(rows[name], *([] if self.typed else [name]))
+            if not marked.any():
                 return self
+            rows = rows[marked]
         if self.typed:
             return self.with_frame(self.frame.dropna(how="all"))
-        filler = rows.index[rows.ne(rows.columns).all(axis=1) | rows.notna().all(axis=1)]
-        return self.with_frame(self.frame.drop(index=filler))
+        named = np.column_stack([rows[name].astype("str") == name for name in self.named])
+        return self.with_frame(self.frame.drop(rows.index[named.all(axis=1) | ~named.any(axis=1)]))
 
     def without_total(self) -> Self:
         """Without a last row that a spreadsheet added to sum up the others."""
@@ -159,7 +157,7 @@ class Table:
         """How many rows there are, up to the last with something in its first column."""
         column = self.frame.iloc[:, 0]
         for rows in (column.iloc[-64:], column):
-            filled = np.flatnonzero(rows.notna() & ~rows.str.isspace())
+            filled = np.flatnonzero(~blank(rows))
             if len(filled):
                 return len(column) - len(rows) + int(filled[-1]) + 1
         return 0

@@ -65,7 +65,7 @@ def read_counts(table: Table, options: Options) -> Counts:
     groups, levels = [], {}
     for name in table.named:
         if name not in used + table.find_all(options.frequency):
-            codes, labels = factorize(grouping(table.frame[name]))
+            codes, labels = factorize(grouping(table.frame[name], table.typed))
             if codes.min() >= 0:
                 groups.append(codes)
                 levels[name] = labels
@@ -120,7 +120,7 @@ def as_matrix(table: Table, options: Options) -> Table | None:
             "A matrix of counts names the same states in its header (to) and its first column "
             "(from), and this table has none in both. Add them."
         )
-    frame = frame.fillna(0 if table.typed else "0")
+    frame = frame.fillna(0) if table.typed else frame.astype("str").fillna("0")
     values = np.column_stack([numbers(frame[name], options) for name in frame.columns])
     if not said and np.isnan(values).any():
         return None

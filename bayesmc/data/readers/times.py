@@ -27,6 +27,10 @@ class Times(NamedTuple):
     def take(self, rows: Any) -> "Times":
         return Times(self.values[rows], None if self.local is None else self.local[rows])
 
+    def then(self, other: "Times") -> "Times":
+        clocks = [t.values if t.local is None else t.local for t in (self, other)]
+        return Times(np.concatenate([self.values, other.values]), np.concatenate(clocks))
+
     def calendar(self) -> dict[str, Any]:
         """The local hour, weekday and month [row] of datetimes."""
         if self.values.dtype.kind != "M":
@@ -115,6 +119,9 @@ def _spelt(text: pd.Series, options: Options) -> Times:
         if text.str.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?").all():
             clock = text.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
             return Times(pd.to_timedelta(clock).dt.total_seconds().to_numpy())
+        if text.str.fullmatch(r"\d{4}[ -]?Q[1-4]").all():
+            quarters = pd.PeriodIndex(text.str[:4] + text.str[-2:], freq="Q")
+            return _instants(quarters.to_timestamp().to_series())
         if text.str.fullmatch(r"[A-Za-z]{3}[ .-]\d\d").all():
             months = pd.to_datetime(text.str[:3] + text.str[4:], format="%b%y", errors="coerce")
             if not months.hasnans and text.str[3].ne(" ").all():

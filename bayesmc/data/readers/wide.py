@@ -1,26 +1,35 @@
 """Tables with a sequence per row: across columns, or in one cell."""
 
+from collections.abc import Hashable
+
 import numpy as np
 import pandas as pd
 
 from bayesmc.arrays import Ints
-from bayesmc.data.readers.cells import first_row, frequencies, grouping
+from bayesmc.data.readers.cells import distinct, first_row, frequencies, grouping
 from bayesmc.data.readers.ids import identify
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.lines import split_cells
 from bayesmc.data.readers.options import Options, option
 from bayesmc.data.readers.table import Table
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.states import StateSpace
+from bayesmc.data.states import StateSpace, translate
 from bayesmc.errors import InputError
 
 
 def encode_columns(table: Table, names: list[str], labeller: Labeller) -> tuple[Ints, StateSpace]:
     """The codes [row, column] of several columns that share their states."""
     columns = [table.frame[name] for name in names]
-    if len({str(column.dtype) for column in columns}) > 1:
-        columns = [column.astype(object) for column in columns]
-    stacked = pd.concat(columns, ignore_index=True)
+    if all(column.dtype == columns[0].dtype for column in columns):
+        stacked = pd.concat(columns, ignore_index=True)
+    else:
+        known: dict[Hashable, int] = {}
+        parts = [
+            translate(codes, [known.setdefault(cell, len(known)) for cell in cells], len(known))
+            for codes, cells in map(distinct, columns)
+        ]
+        categories = pd.Index(list(known), dtype=object, tupleize_cols=False)
+        stacked = pd.Series(pd.Categorical.from_codes(np.concatenate(parts), categories))
     rows = table.frame.index
     codes, space = labeller.encode(
         stacked, table.typed, lambda at: (rows[at % len(rows)], names[at // len(rows)])
@@ -68,5 +77,7 @@ def _described(data: Sequences, table: Table, used: list[str], options: Options)
         frequency = frequencies(table[options.frequency], options)
         used = [*used, table.find(options.frequency)]
     others = set(table.named).difference(used)
-    kept = {name: grouping(table.frame[name]) for name in table.named if name in others}
+    kept = {
+        name: grouping(table.frame[name], table.typed) for name in table.named if name in others
+    }
     return data.replace(ids=ids, frequency=frequency, per_sequence=kept)

@@ -4,7 +4,7 @@ import io
 from typing import Any
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from bayesmc.data.readers.cells import name_key
 from bayesmc.data.readers.files import File
@@ -19,7 +19,7 @@ def read_workbook(file: File, options: Options) -> Table:
     try:
         with file.open() as stream:
             book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        sheet = book.get_sheet_by_name(_sheet_name(book, options))
+        sheet = _sheet(book, _sheet_name(book, options))
         rows = _as_text(sheet.to_python(skip_empty_area=False)[options.skip :])
     except CalamineError as error:
         raise InputError(
@@ -32,6 +32,10 @@ def read_workbook(file: File, options: Options) -> Table:
     if names is None:
         frame = frame.dropna(axis=1, how="all")
     return Table.of(frame, names or [place + 1 for place in frame.columns])
+
+
+def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _as_text(rows: list[list[Any]]) -> Rows:
@@ -48,7 +52,7 @@ def _sheet_name(book: CalamineWorkbook, options: Options) -> str:
             raise InputError(f"There is no sheet {options.sheet!r}. There are {listing(names)}.")
         return known[name_key(options.sheet)]
     if len(names) > 1:
-        heads = {name: book.get_sheet_by_name(name).to_python(nrows=50) for name in names}
+        heads = {name: _sheet(book, name).to_python(nrows=50) for name in names}
         wanted = set(map(name_key, options.names))
         names = (
             [n for n in names if any(wanted & set(map(name_key, row)) for row in heads[n])]

@@ -1,0 +1,204 @@
+"""`count`: data of any size as Counts, a chunk at a time, on a Dask cluster if there is one."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from natsort import natsorted
+
+from bayesmc.arrays import blocks
+from bayesmc.data.counts import Counts
+from bayesmc.data.pieces import Piece, Plan, summarise
+from bayesmc.data.readers.chunks import Raw, file_chunks, needed_columns
+from bayesmc.data.readers.files import is_file
+from bayesmc.data.readers.options import Options, as_list
+from bayesmc.data.readers.table import Table
+from bayesmc.data.seams import Joiner
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.windows import lags_from, ordered_keys
+from bayesmc.errors import InputError, whole_number
+from bayesmc.progress import progress
+
+
+def count(
+    source: Any,
+    order: int | None = None,
+    *,
+    lags: Iterable[int] | None = None,
+    by: str | Iterable[str] = (),
+    condition_on: int | None = None,
+    chunk_size: int = 2**21,
+    progressbar: bool = True,
+    **options: Any,
+) -> Counts:
+    """Count data that need not fit in memory. The result is that of `Counts(read(source), ...)`.
+
+    Parameters
+    ----------
+    source
+        A file; a folder of Parquet files, taken in natural order; a Dask DataFrame; or an iterable
+        of chunks. Chunks that are frames are consecutive rows of one table, and flat arrays or
+        lists are consecutive parts of one sequence. Folders and Dask DataFrames are counted on
+        the current Dask cluster, if there is one.
+    order, lags, by, condition_on
+        As for `Counts`.
+    chunk_size
+        About how many cells of a file to hold at a time.
+    progressbar
+        Show progress on a terminal.
+    **options
+        Those of `read`, such as `state`, `id` and `time`. Each sequence's rows must lie together
+        and in time order; data in which they cannot be joined are refused.
+
+    Examples
+    --------
+    >>> count(iter([[1, 1, 2], [2, 1]]), 1).to_frame()
+       lag_1  state  count
+    0      1      1      1
+    1      1      2      1
+    2      2      1      1
+    3      2      2      1
+    """
+    keys = ordered_keys([*as_list(by), *lags_from(order, lags)])
+    if condition_on is not None:
+        condition_on = whole_number("condition_on", condition_on)
+    plan = Plan(keys, condition_on, Options.of(options))
+    pieces = _pieces(source, plan, whole_number("chunk_size", chunk_size, 1))
+    joiner = Joiner(plan)
+    with progress("Counting", show=progressbar):
+        for piece in pieces:
+            joiner.add(piece)
+    return joiner.total()
+
+
+def _pieces(source: Any, plan: Plan, size: int) -> Iterator[Piece]:
+    if hasattr(source, "to_delayed"):
+        return _from_dask(source, plan)
+    if isinstance(source, str | PathLike) and Path(source).expanduser().is_dir():
+        return _from_folder(Path(source).expanduser(), plan, size)
+    if is_file(source):
+        return _in_turn(file_chunks(source, plan.options, 8 * size), plan)
+    if isinstance(source, np.ndarray) and source.ndim:
+        parts = blocks(len(source), source[:1].size, size)
+        return _in_turn((source[part] for part in parts), plan)
+    if isinstance(source, Sequences) or hasattr(source, "columns") or hasattr(source, "to_frame"):
+        return _in_turn([source], plan)
+    if isinstance(source, Mapping | Set) or not isinstance(source, Iterable):
+        raise InputError(
+            f"Cannot count a {type(source).__name__}. Give a file, a folder of Parquet files, "
+            "a Dask DataFrame or an iterable of chunks."
+        )
+    return _in_turn(map(_not_a_label, source), plan)
+
+
+def _not_a_label(chunk: Any) -> Any:
+    if np.isscalar(chunk) or isinstance(chunk, PathLike):
+        raise InputError(
+            f"A chunk is an array, a list or a frame, not {chunk!r:.60}. A list of labels goes to "
+            "bayesmc.Counts; for several files, count each and add the counts with +."
+        )
+    return chunk
+
+
+def _on_grid(plan: Plan, piece: Piece) -> Plan:
+    """The plan with the time grid that the first piece shows, to which the rest are held."""
+    if piece.timeline is None or piece.timeline.grid is None:
+        return plan
+    return replace(plan, options=replace(plan.options, step=piece.timeline.grid))
+
+
+def _in_turn(chunks: Iterable[Raw], plan: Plan) -> Iterator[Piece]:
+    for chunk in chunks:
+        if (piece := summarise(chunk, plan)) is not None:
+            plan = _on_grid(plan, piece)
+            yield piece
+
+
+def _count_part(load: Callable[[Any], Iterable[Raw]], part: Any, plan: Plan) -> list[Piece]:
+    return list(_in_turn(load(part), plan))
+
+
+def _spread(load: Callable[[Any], Iterable[Raw]], parts: list[Any], plan: Plan) -> Iterator[Piece]:
+    """The pieces of each of `parts`, in order, counted by Dask."""
+    import dask
+
+    task, client = dask.delayed(_count_part), _client()
+    while parts and plan.options.time is not None and plan.options.step is None:
+        first = task(load, parts.pop(0), dask.delayed(plan, traverse=False)).compute()
+        yield from first
+        if first:
+            plan = _on_grid(plan, first[0])
+            break
+    tasks = [task(load, part, dask.delayed(plan, traverse=False)) for part in parts]
+    if client is None:
+        for pieces in dask.compute(*tasks):
+            yield from pieces
+        return
+    futures = client.compute(tasks)[::-1]
+    try:
+        while futures:
+            yield from futures.pop().result()
+    finally:
+        client.cancel(futures)
+
+
+def _client() -> Any:
+    """The current Dask client, if any. There can be none unless its package is imported."""
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def _alone(part: Any) -> list[Any]:
+    return [part]
+
+
+def _from_dask(source: Any, plan: Plan) -> Iterator[Piece]:
+    if hasattr(source, "columns"):
+        table = Table.from_frame(source._meta).with_index(plan.options.names)
+        needed = needed_columns(table, plan.options, plan.by)
+        kept = [name for name in source.columns if str(name).strip() in needed]
+        source = source[kept]
+    elif getattr(source, "ndim", 1) != 1:
+        source = source.rechunk({1: -1})
+    parts = source.to_delayed()
+    return _spread(_alone, parts if isinstance(parts, list) else list(parts.flat), plan)
+
+
+def _from_folder(folder: Path, plan: Plan, size: int) -> Iterator[Piece]:
+    from pyarrow.dataset import dataset
+
+    paths = [path for end in ("parquet", "parq", "pq") for path in folder.rglob(f"*.{end}")]
+    paths = [p for p in paths if not any(n[0] in "._" for n in p.relative_to(folder).parts)]
+    if not paths:
+        raise InputError(f"The folder {folder} holds no .parquet files.")
+    try:
+        files = dataset(
+            natsorted(str(path.absolute()) for path in paths),
+            partitioning="hive",
+            partition_base_dir=str(folder.absolute()),
+        )
+        table = Table.from_frame(files.schema.empty_table()).with_index(plan.options.names)
+        needed = needed_columns(table, plan.options, plan.by)
+        columns = [name for name in files.schema.names if name.strip() in needed]
+        load = partial(_batches, files.schema, columns, max(1, size // len(columns)))
+        groups = [group for file in files.get_fragments() for group in file.split_by_row_group()]
+        if _client() is None:
+            yield from _in_turn((batch for group in groups for batch in load(group)), plan)
+        else:
+            yield from _spread(load, groups, plan)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"Cannot read the Parquet files of {folder} as one table: {error}"
+        ) from None
+
+
+def _batches(schema: pa.Schema, columns: list[str], rows: int, group: Any) -> Iterable[Any]:
+    return group.to_batches(schema, columns=columns, batch_size=rows, batch_readahead=1)
