@@ -51,12 +51,14 @@ class Labelled:
             groups[:, self.dynamics.groupings.index(POSITION)] = np.arange(len(codes))
         return Tape(self.dynamics, codes, np.array([0, len(codes)]), groups)
 
-    def _tape_of(self, data: Sequences) -> Tape:
-        """`data`, in the chosen groups or else their own."""
+    def tape_of(self, data: Sequences, fitted: bool = False) -> Tape:
+        """`data`, in the chosen groups or else their own. `fitted` says they are the fitted data."""
         groups = np.empty((len(data.codes), len(self.dynamics.groupings)), dtype=np.int64)
         for column, name in zip(groups.T, self.dynamics.groupings, strict=True):
             column[:] = (
-                self.groups[name] if name in self.groups else self.dynamics.group_codes(data, name)
+                self.groups[name]
+                if name in self.groups
+                else self.dynamics.group_codes(data, name, fitted)
             )
         return Tape(self.dynamics, data.codes, data.offsets, groups)
 

@@ -78,7 +78,7 @@ class DataQuestions(Labelled):
         """
         data = as_sequences(data, self.dynamics.space)
         check_answer(self.dynamics.size, len(data), 1)
-        tape = self._tape_of(data)
+        tape = self.tape_of(data)
         # Unknown states after the last known one sum to 1, however many they are.
         known = np.concatenate([[-1], np.flatnonzero(tape.codes >= 0)])
         lengths = known[np.searchsorted(known, tape.offsets[1:]) - 1] + 1 - tape.offsets[:-1]
@@ -107,7 +107,7 @@ class DataQuestions(Labelled):
         """
         dynamics = self.dynamics
         data = as_sequences(data, dynamics.space)
-        tape, names = self._tape_of(data), label_index(_names(data))
+        tape, names = self.tape_of(data), label_index(_names(data))
         gaps = np.flatnonzero(tape.codes < 0)
         check_answer(1, len(gaps), dynamics.space.n_to)
         broken = np.unique(tape.owners[gaps])

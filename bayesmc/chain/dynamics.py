@@ -55,7 +55,10 @@ class Dynamics(ABC):
 
     @abstractmethod
     def opening(self, prefixes: Ints, draws: Draws) -> Floats:
-        """P(next) [draw or 1, n, to_state] after `prefixes` [n, position] shorter than the order."""
+        """P(next) [draw or 1, n, to_state] early in a sequence, before the order is reached.
+
+        `prefixes` [n, grouping + position] hold the groups and then every state so far.
+        """
 
     def mean(self) -> "Dynamics":
         """The batch of one draw whose rows are the mean rows."""
@@ -65,8 +68,8 @@ class Dynamics(ABC):
         """The same, where a history shorter than the order need not open its sequence."""
         return self
 
-    def group_codes(self, data: Sequences, grouping: str) -> Ints:
-        """The code [position] of `grouping` throughout `data`."""
+    def group_codes(self, data: Sequences, grouping: str, fitted: bool) -> Ints:
+        """The code [position] of `grouping` throughout `data`, which may be the `fitted` data."""
         return ranges(np.zeros_like(data.lengths), data.lengths)
 
     def lag_table(self, draws: Draws) -> tuple[str, Floats] | None:
@@ -81,8 +84,8 @@ class Dynamics(ABC):
         """The chain that the data give alone, if a fixed prior sets it apart from this one."""
         return None
 
-    def never_left(self) -> Bools:
-        """The states [state] that nothing is known to follow but themselves."""
+    def never_left(self, groups: Ints) -> Bools:
+        """The states [state] that no other is known to follow, in `groups` [grouping]."""
         return np.zeros(len(self.space), dtype=bool)
 
     def check_endings(self, targets: Bools) -> None:  # noqa: B027

@@ -56,7 +56,7 @@ class Journey:
         graph = self.graph
         moves_on = sum(flow.leaving()[0] for flow in self.mean_flows) > 0
         states = graph.states[moves_on & (graph.states >= 0)]
-        if len(unknown := np.unique(states[self.dynamics.never_left()[states]])):
+        if len(unknown := np.unique(states[self.dynamics.never_left(self.groups)[states]])):
             labels = self.dynamics.space.decode(unknown)
             raise InputError(
                 f"The data never leave {listing(labels)}, and this chain can get there, so the "

@@ -214,7 +214,7 @@ class LongRunQuestions(Labelled):
         """A journey from every state that the data can speak for, and those states [n]."""
         dynamics, groups = self.dynamics, self._group_row()
         states = np.arange(len(self.states))
-        if (doubtful := dynamics.never_left() & (True if stops is None else ~stops)).any():
+        if (doubtful := dynamics.never_left(groups) & (True if stops is None else ~stops)).any():
             # One step shows which of them stay put, as an absorbing state does.
             for state in np.flatnonzero(doubtful):
                 flows = Journey(dynamics, groups, np.array([[state]]), states != state).mean_flows

@@ -57,6 +57,7 @@ class Matrices(Dynamics):
         return _rows_at(self.table, index, len(contexts))
 
     def opening(self, prefixes: Ints, draws: Draws) -> Floats:
+        prefixes = prefixes[:, len(self.groupings) :]
         n, depth = prefixes.shape
         if self.initial.ndim == 1:
             return _rows_at(self.initial, [], n)

@@ -67,7 +67,7 @@ class PathQuestions(Labelled):
         else:
             heads = self._tape(codes[:1]).cut(np.zeros(n, dtype=int), np.full(n, n_set))
             members = simulation.choose_members(dynamics.weights, n, rng)
-        drawn = simulation.simulate(heads, np.full(n, len(codes)), members, rng)
+        drawn = simulation.simulate(heads, heads.lengths, np.full(n, len(codes)), members, rng)
         if until_end and not dynamics.n_positions and drawn.lengths.max() == length:
             raise InputError(f"A sequence has not ended after {length:,} steps. Give a length.")
         return drawn.sequences
@@ -214,7 +214,9 @@ class PathQuestions(Labelled):
     def _ahead(self, history: Any, steps: int, last: bool = False) -> Floats:
         """P(state) [draw, step, to_state] after `history`; with `last`, at the last step only."""
         codes, steps = self._history(history), whole_number("steps", steps, 1)
-        dynamics = self.dynamics.midway()
+        # A chain with a matrix per position takes the history as the whole sequence so far.
+        whole = POSITION in self.dynamics.groupings and POSITION not in self.groups
+        dynamics = self.dynamics if whole else self.dynamics.midway()
         check_answer(1 if last else dynamics.size, steps, dynamics.space.n_to)
         tape = replace(self._tape(np.pad(codes, (0, steps), constant_values=-1)), dynamics=dynamics)
         if POSITION in self.groups:

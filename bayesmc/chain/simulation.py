@@ -43,32 +43,36 @@ def check_size(n_positions: int) -> None:
         )
 
 
-def simulate(heads: Tape, lengths: Ints, members: Ints, rng: np.random.Generator) -> Tape:
-    """Continue `heads` to `lengths` [sequence] or the end marker, under `members` [sequence].
+def simulate(
+    heads: Tape, held: Ints, lengths: Ints, members: Ints, rng: np.random.Generator
+) -> Tape:
+    """Continue `heads` to `lengths` or the end marker, under `members`; all are [sequence].
 
-    Within a sequence's opening any position may be unknown; after it, only those at its tail.
+    The first `held` positions of each sequence are known, except any in its opening, and the
+    rest are unknown.
     """
+    running = np.arange(len(heads))
     if not heads.dynamics.space.end:
         check_size(int(lengths.sum()))
-        tape = heads.cut(np.arange(len(heads)), lengths)
-        _fill(tape, heads.lengths, members, rng)
+        tape = heads.cut(running, lengths)
+        _fill(tape, held, members, rng)
         return tape
 
     # Most sequences end long before their limit, so room is made a stage at a time.
-    running = places = np.arange(len(heads))
-    tape, room, parts = heads, 16, []
+    so_far, room, parts = heads.codes[ranges(heads.offsets[:-1], held)], 16, []
     final = np.zeros(len(heads), dtype=np.int64)
     while len(running):
-        held = tape.lengths[places]
         wanted = np.minimum(held + room, lengths[running])
         check_size(int(wanted.sum()))
-        tape = tape.cut(places, wanted)
+        tape = heads.cut(running, wanted)
+        begins = tape.offsets[:-1]
+        tape.codes[ranges(begins, held)] = so_far
         stops = _fill(tape, held, members[running], rng)
-        final[running] = stops - tape.offsets[:-1]
+        final[running] = stops - begins
         done = (tape.codes[stops - 1] == heads.dynamics.end_code) | (wanted == lengths[running])
-        kept = ranges(tape.offsets[:-1][done], final[running[done]])
-        parts.append((running[done], tape.codes[kept]))
-        running, places, room = running[~done], np.flatnonzero(~done), room * 3
+        parts.append((running[done], tape.codes[ranges(begins[done], (stops - begins)[done])]))
+        running, held, room = running[~done], wanted[~done], room * 3
+        so_far = tape.codes[ranges(begins[~done], held)]
     whole = heads.cut(np.arange(len(heads)), final)
     for chosen, codes in parts:
         whole.codes[ranges(whole.offsets[chosen], final[chosen])] = codes
@@ -104,7 +108,9 @@ def _open(tape: Tape, stops: Ints, rng: np.random.Generator) -> None:
         unknown = long_enough[tape.codes[begins[long_enough] + depth] < 0]
         for part in blocks(len(unknown), dynamics.space.n_to + depth):
             at = begins[unknown[part]]
-            prefixes, place = distinct(tape.codes[at[:, None] + np.arange(depth)])
+            prefixes, place = distinct(
+                np.hstack([tape.groups[at + depth], tape.codes[at[:, None] + np.arange(depth)]])
+            )
             sums = cumulated(dynamics.opening(prefixes, slice(1))[0])[place]
             tape.codes[at + depth] = (rng.random((len(at), 1)) >= sums).sum(axis=1)
         ended = long_enough[tape.codes[begins[long_enough] + depth] == dynamics.end_code]

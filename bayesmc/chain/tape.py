@@ -133,7 +133,9 @@ class RowTable:
         opening = np.flatnonzero(opens)
         for depth in np.unique(depths[opening]):
             chosen = opening[depths[opening] == depth]
-            prefixes, place = distinct(codes[at[chosen, None] + np.arange(-depth, 0)])
+            prefixes, place = distinct(
+                np.hstack([groups[chosen], codes[at[chosen, None] + np.arange(-depth, 0)]])
+            )
             self.place[chosen] = self.n_rows + place
             self.prefixes.append(prefixes)
             self.n_rows += len(prefixes)

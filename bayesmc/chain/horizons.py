@@ -1,0 +1,131 @@
+"""How well a chain predicts real states from several steps before."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numba import njit
+from scipy.special import softmax
+
+from bayesmc.arrays import BLOCK, Floats, Ints, blocks, log
+from bayesmc.chain.graph import MAX_CELLS, MAX_WORK, Graph
+from bayesmc.chain.tape import RowTable, Tape, distinct
+from bayesmc.chain.trellis import MAX_NODES, Trellis
+
+# P(state) [draw, history, to_state] at the horizon, for some draws and a component.
+type Ahead = Callable[[slice, int], Floats]
+
+
+def with_known_past(tape: Tape, width: int) -> Ints:
+    """The positions whose last `width` states are known, or come before a start marker."""
+    unknown = np.concatenate([[0], np.cumsum(tape.codes < 0)])
+    whole = unknown[:-1] == unknown[np.arange(len(tape.codes)) - np.minimum(tape.depths, width)]
+    return np.flatnonzero(whole & (tape.depths >= (1 if tape.dynamics.space.start else width)))
+
+
+def predictive(tape: Tape, origins: Ints, steps: int) -> Floats:
+    """The probability [n], averaged over draws, of the state `steps` - 1 after each of `origins`.
+
+    Only what comes before the origin is used, and its context must be known.
+    """
+    dynamics = tape.dynamics
+    windows = tape.windows(origins, max(dynamics.order, dynamics.n_opening))
+    windows[windows < 0] = len(dynamics.space) - 1
+    if dynamics.groupings:
+        groups = tape.groups[origins[:, None] + np.arange(steps)]
+        windows = np.hstack([groups.reshape(len(origins), -1), windows])
+    histories, place = distinct(windows)
+    targets = tape.codes[origins + steps - 1]
+    memberships = _Memberships(tape) if dynamics.n_components > 1 else None
+    sums = np.zeros(len(origins))
+    for part, ahead, width in _horizons(tape, histories, steps):
+        asked = np.flatnonzero((place >= part.start) & (place < part.stop))
+        cells = place[asked] - part.start, targets[asked]
+        if memberships is None:
+            batches = blocks(dynamics.size, width, 4 * BLOCK)
+            sums[asked] = np.asarray(sum(ahead(d, 0).sum(axis=0) for d in batches))[cells]
+            continue
+        for draws in blocks(dynamics.size, width + memberships.width, 4 * BLOCK):
+            for component, shares in enumerate(memberships.before(origins[asked], draws)):
+                sums[asked] += (shares * ahead(draws, component)[:, *cells]).sum(axis=0)
+    return sums / dynamics.size
+
+
+def _horizons(tape: Tape, histories: Ints, steps: int) -> Iterator[tuple[slice, Ahead, int]]:
+    """Parts of `histories` [n, step × grouping + position], each with its `Ahead` and its size."""
+    dynamics = tape.dynamics
+    m, order = dynamics.space.n_to, dynamics.order
+    depth = max((lag for lag in dynamics.lags if lag < steps), default=0)
+    cells = len(dynamics.space) ** order * m
+    fits = cells <= min(MAX_CELLS // 16, MAX_WORK // 2 // dynamics.weights.size)
+    if order and not dynamics.groupings and fits and cells <= len(histories) * m**depth:
+        # Carrying each state's probability backward serves all histories at once.
+        graph = Graph(dynamics, np.zeros(0, dtype=np.int64), histories)
+
+        def pulled(draws: slice, component: int) -> Floats:
+            return _pull(graph.rows(draws, component), graph.successors, steps)[:, graph.starts]
+
+        yield slice(0, len(histories)), pulled, cells
+        return
+    n_groups = len(dynamics.groupings)
+    for part in blocks(len(histories), min(steps, 2 * order + 1) * m**depth, MAX_NODES // 4):
+        groups, windows = np.split(histories[part], [steps * n_groups], axis=1)
+        n, width = windows.shape
+        groups = np.pad(groups.reshape(n, steps, n_groups), ((0, 0), (width, 0), (0, 0)))
+        codes = np.pad(windows, ((0, 0), (0, steps)), constant_values=-1).astype(tape.codes.dtype)
+        offsets = np.arange(n + 1) * codes.shape[1]
+        open_ = Tape(dynamics, codes.ravel(), offsets, groups.reshape(codes.size, n_groups))
+        trellis = Trellis(open_, np.full(n, width))
+        yield part, _pushed(trellis, steps), trellis.table.width + n * steps * m
+
+
+def _pushed(trellis: Trellis, steps: int) -> Ahead:
+    def ahead(draws: slice, component: int) -> Floats:
+        n_draws = draws.stop - draws.start
+        laws = np.zeros((n_draws, len(trellis.gaps), trellis.dynamics.space.n_to))
+        trellis.add_laws(draws, component, np.ones((n_draws, len(trellis.tape))), laws)
+        return laws[:, steps - 1 :: steps]
+
+    return ahead
+
+
+@njit(cache=True)
+def _pull(rows: Floats, successors: Ints, steps: int) -> Floats:
+    """P(state `steps` after each node) [draw, node, to_state], from `rows` of the same shape."""
+    laws = rows.copy()
+    n, m = successors.shape
+    for d in range(len(rows)):
+        for _ in range(steps - 1):
+            later = laws[d].copy()
+            laws[d] = 0.0
+            for i in range(n):
+                law = laws[d, i]
+                for s in range(m):
+                    chance, onward = rows[d, i, s], later[successors[i, s]]
+                    for j in range(m):
+                        law[j] += chance * onward[j]
+    return laws
+
+
+class _Memberships:
+    """What the steps so far say about each sequence's component."""
+
+    def __init__(self, tape: Tape) -> None:
+        dynamics, at = tape.dynamics, with_known_past(tape, tape.dynamics.order)
+        self.tape, self.at = tape, at[tape.codes[at] >= 0]
+        self.table = RowTable(
+            dynamics, tape.codes, self.at, tape.depths[self.at], tape.groups[self.at]
+        )
+        self.width = self.table.width + len(tape.codes) * dynamics.n_components
+
+    def before(self, origins: Ints, draws: slice) -> Floats:
+        """P(component) [component, draw, n] given the steps before each of `origins` [n]."""
+        tape, dynamics = self.tape, self.tape.dynamics
+        low, high = np.searchsorted(self.at, [origins - tape.depths[origins], origins])
+        joint = []
+        for component in range(dynamics.n_components):
+            # A floor in place of -inf lets running sums be subtracted.
+            rows = log(self.table.rows(draws, component)).clip(-1e3)
+            terms = rows[:, self.table.place, tape.codes[self.at]]
+            sums = np.pad(terms.cumsum(axis=1), ((0, 0), (1, 0)))
+            joint.append(sums[:, high] - sums[:, low] + log(dynamics.weights[draws, [component]]))
+        return softmax(joint, axis=0)
