@@ -4,6 +4,7 @@ import warnings
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from scipy.special import logsumexp
@@ -166,11 +167,15 @@ def check_answer(n_draws: int, n_positions: int, n_states: int) -> None:
         )
 
 
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep the call."""
+    warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parents[1]),), stacklevel=2)
+
+
 def warn_if_few(effective_draws: Floats, n_draws: int) -> None:
     """Warn when reweighting leaves an overall answer to a handful of draws."""
     if (least := effective_draws.min(initial=n_draws)) < min(FEW_DRAWS, n_draws / 10):
-        warnings.warn(
+        warn(
             f"The new evidence leaves about {least:.0f} of {n_draws:,} draws effective, so the "
-            "answer is noisy. Fit it together with the rest, or pass reweight=False.",
-            stacklevel=3,
+            "answer is noisy. Fit it together with the rest, or pass reweight=False."
         )

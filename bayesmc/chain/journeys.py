@@ -1,6 +1,5 @@
 """One long-run question: where it starts, whether the data can answer it, and the prior's part."""
 
-import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmc.arrays import Bools, Floats, Ints, code_type, log
-from bayesmc.chain.conditioning import joint_evidence, total
+from bayesmc.chain.conditioning import joint_evidence, total, warn
 from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.flows import Flow, each_draw
 from bayesmc.chain.graph import Graph
@@ -102,7 +101,7 @@ class Journey:
                 free = finish(each_draw(other.graph, question, other.memberships))[0]
                 if note := _prior_note(values, free, attrs["prior_share"]):
                     attrs["note"] = note
-                    warnings.warn(note, stacklevel=3)
+                    warn(note)
         return values, attrs
 
     def _prior_share(self, traffic: Question) -> float:

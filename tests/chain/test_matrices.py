@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from bayesmc import InputError, MarkovChain
+
+MATRIX = np.array([[0.9, 0.1], [0.3, 0.7]])
+
+
+def test_a_table_is_read_by_its_labels():
+    table = pd.DataFrame(MATRIX, ["dry", "wet"], ["dry", "wet"])
+    for chain in (MarkovChain(table[["wet", "dry"]]), MarkovChain(table, states=["wet", "dry"])):
+        assert chain.predict("wet").sel(state="dry") == pytest.approx(0.3)
+    numbered = MarkovChain(pd.DataFrame(MATRIX, [1, 2], ["1", "2"]))
+    assert numbered.states == (1, 2)
+
+
+@pytest.mark.parametrize("initial", ["b", {"b": 1}, [0, 1], pd.Series({"b": 1.0, "a": 0.0})])
+def test_initial_takes_a_state_or_probabilities(initial):
+    assert_allclose(MarkovChain(MATRIX, initial, states="ab").marginals(1), [[0, 1]])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((MATRIX.T,), "columns sum to 1"),
+        (([[1, 1], [0, 1]], None, "ab"), "row of 'a' in the matrix sums to 2"),
+        (([[1.5, -0.5], [0, 1]],), "-0.5"),
+        (([[np.nan, 1], [0, 1]],), "nan"),
+        (([[0.5, 0.5]],), "shape"),
+        (([[1], [0.5, 0.5]],), "array of numbers"),
+        ((MATRIX, [0.5, 0.6]), "initial sums to 1.1"),
+        ((MATRIX, [1, 0, 0]), "initial has the shape"),
+        ((MATRIX, None, "abc"), "3 states"),
+        ((pd.DataFrame(MATRIX, ["a", "b"], ["a", "c"]),), "rows and columns"),
+    ],
+)
+def test_bad_matrices_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        MarkovChain(*arguments)
