@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from bayesmc.chain.markov_chain import MarkovChain as MarkovChain
     from bayesmc.comparison.compare import compare as compare
     from bayesmc.comparison.orders import order_probabilities as order_probabilities
+    from bayesmc.comparison.paper import paper as paper
     from bayesmc.comparison.result import Comparison as Comparison
     from bayesmc.data.counts import Counts as Counts
     from bayesmc.data.distributed import count as count
@@ -51,6 +52,7 @@ _HOMES = {
     "count": "data.distributed",
     "load": "storage",
     "order_probabilities": "comparison.orders",
+    "paper": "comparison.paper",
     "read": "data.readers.read",
 }
 __all__ = [*_HOMES, "datasets"]

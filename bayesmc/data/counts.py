@@ -197,6 +197,10 @@ class Counts:
         count = np.bincount(place, self.count, len(cells))
         return self._with_cells(cells, count, keys=keys, levels=levels), place
 
+    def select(self, chosen: Bools) -> Self:
+        """Only the cells marked in `chosen` [cell]."""
+        return self._with_cells(self.cells[chosen], self.count[chosen])
+
     def recoded_cells(self, space: StateSpace, levels: Levels) -> Ints:
         """`cells` in the codes of other states and levels; a level not among them is -1."""
         seen = self.edges.totals > 0

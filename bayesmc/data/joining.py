@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.counts import Counts
+from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import StateSpace
 
 
@@ -34,3 +35,16 @@ def joined(first: Sequences, second: Sequences, space: StateSpace) -> Sequences:
         per_position=shared(first.per_position, second.per_position),
         n_gaps=first.n_gaps + second.n_gaps,
     )
+
+
+def combined(old: Sequences | Counts, new: Any, like: Counts) -> Sequences | Counts:
+    """Old and new data as separate sequences; as counts `like` these if either is only counts.
+
+    The new data may hold new states.
+    """
+    if not isinstance(new, Counts):
+        new = as_sequences(new).with_markers(start=old.space.start, end=old.space.end)
+        if isinstance(old, Sequences):
+            return joined(old, new, old.space.union(new.space))
+        new = Counts(new, lags=like.lags, by=list(like.levels), condition_on=like.condition_on)
+    return like + new.project(like.keys)[0]

@@ -8,6 +8,9 @@ import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks, logsumexp
 
+# Above this Pareto k, importance sampling is not reliable.
+GOOD_K = 0.7
+
 
 class Pointwise(NamedTuple):
     """What the criteria need of each unit [unit]. `pareto_k` is NaN where LOO is exact."""

@@ -92,6 +92,13 @@ class Model(Family):
             values = self.modes(counts)[0][1]
         return self.batch(counts, method, {name: v[None] for name, v in values.items()})
 
+    def smoothed_estimate(self, counts: Counts) -> Fit:
+        """The MAP at concentration + 1, which calls no new transition impossible."""
+        if self.estimate_name != "MAP":
+            return self.fit(counts)
+        values = {name: v[None] for name, v in self.modes(counts, 1.0)[0][1].items()}
+        return Fit(self, self.batch(counts, "auto", values), {"parameter_count": "free"})
+
     def random_starts(self, counts: Counts) -> list[Values]:
         """Seeded starts for `pm.find_MAP`, which owe nothing to the fast optimiser."""
         shapes = {p.name: p.concentration.shape for p in self.parameters(counts)}

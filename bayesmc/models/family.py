@@ -163,6 +163,13 @@ class Family(Spec):
         parts = self.map_units(batch, Cells.of(batch.counts), criteria.pointwise)
         return criteria.Pointwise.joined(parts)
 
+    def pointwise_by_sequence(self, batch: Batch, shares: Any) -> criteria.Pointwise | None:
+        """The same for whole sequences, where a closed form exists.
+
+        `shares` is a sparse matrix [sequence, cell] of each sequence's counts.
+        """
+        return None
+
     def variables(self, batch: Batch) -> dict[str, tuple[tuple[str, ...], Floats]]:
         """What a result shows: each name's dims and values [draw, *dims]."""
         return {p.name: (p.dims, batch.values[p.name]) for p in self.parameters(batch.counts)}

@@ -19,6 +19,7 @@ from bayesmc.models.spec import broadcast_concentration
 from bayesmc.models.zeros import allowed_moves
 from bayesmc.parallel import thread_map
 from bayesmc.results.base import check_size
+from bayesmc.results.fit import Fit
 
 PAPER_ZERO = 1e-6
 
@@ -167,6 +168,11 @@ class MC(Model):
             return Batch(counts, method)
         return super().estimate(counts, method, **options)
 
+    def smoothed_estimate(self, counts: Counts) -> Fit:
+        if self.estimate_name != "MAP":
+            return self.fit(counts)
+        return self.replace(concentration=np.add(self.concentration, 1)).fit(counts)
+
     def draw(self, counts: Counts, method: str, sampling: Sampling) -> Batch:
         if method == "exact":
             return Batch(counts, method, (sampling.chains, sampling.draws), seed=sampling.seed)
@@ -262,6 +268,29 @@ class MC(Model):
             trigamma[0] - trigamma[1],
             np.full(len(own), np.nan),
         )
+
+    def pointwise_by_sequence(self, batch: Batch, shares: Any) -> Pointwise | None:
+        """A sequence's probability is Dirichlet-multinomial, with or without its own counts."""
+        from scipy.sparse import csr_array
+        from scipy.special import gammaln, zeta
+
+        if batch.method != "exact":
+            return None
+        counts = batch.counts
+        own, total, _ = self.cell_prior(counts, Cells.of(counts))
+        to_rows = csr_array((np.ones(len(own)), counts.row, np.arange(len(own) + 1)))
+
+        def sums(matrix: Any, posterior: Floats) -> Floats:
+            entries = matrix.tocoo()
+            a, n = posterior[entries.col], entries.data
+            terms = (gammaln(a) - gammaln(a - n), gammaln(a + n) - gammaln(a), n**2 * zeta(2, a))
+            return np.array([np.bincount(entries.row, term, matrix.shape[0]) for term in terms])
+
+        cells = sums(shares, own + counts.count)
+        loo, lppd, p_waic = cells - sums(
+            shares @ to_rows, total[counts.bounds[:-1]] + counts.totals
+        )
+        return Pointwise(loo, lppd, p_waic, np.full(len(loo), np.nan))
 
     def log_evidence(self, data: Any, *, condition_on: int | None = None) -> float:
         """The exact log marginal likelihood of the scored positions.

@@ -210,15 +210,6 @@ class Result:
         cells = self.cells(counts, where is not None)[0]
         return self.model.log_predictive(self.batch, cells) / counts.n_obs
 
-    def _combined(self, new_data: Any) -> Counts:
-        """The fitted counts plus those of `new_data`, which may hold new states."""
-        counts, space = self.counts, self.space
-        if isinstance(new_data, Counts):
-            return counts + new_data.project(counts.keys)[0]
-        new_data = as_sequences(new_data).with_markers(start=space.start, end=space.end)
-        by = list(counts.levels)
-        return counts + Counts(new_data, lags=counts.lags, by=by, condition_on=counts.condition_on)
-
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which `bayesmc.load` reads back."""
         from bayesmc.storage import save

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from bayesmc.arrays import Floats
+from bayesmc.data.joining import combined
 from bayesmc.inference.batch import Batch, Cells
 from bayesmc.results.questions import Questions
 
@@ -78,7 +79,7 @@ class Fit(Questions):
 
     def update(self, new_data: Any) -> "Fit":
         """The fit to the old and new data together, taken as separate sequences."""
-        return self.model.fit(self._combined(new_data), **self.settings)
+        return self.model.fit(combined(self.counts, new_data, self.counts), **self.settings)
 
     def __repr__(self) -> str:
         lines = [

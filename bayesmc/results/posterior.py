@@ -8,9 +8,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesmc.arrays import Ints
-from bayesmc.data.counts import Counts
-from bayesmc.data.joining import joined
-from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.joining import combined
+from bayesmc.data.sequences import Sequences
 from bayesmc.data.windows import Windows
 from bayesmc.inference.batch import Batch, Cells
 from bayesmc.inference.convergence import Diagnostics
@@ -112,7 +111,7 @@ class Posterior(Questions):
         return self.model.pointwise(self.batch)
 
     def loo(self) -> Elpd:
-        """Leave-one-out cross-validation: exact for MC, else by Pareto-smoothed importance sampling.
+        """Leave-one-out cross-validation: exact for MC, else Pareto-smoothed importance sampling.
 
         It leaves out one transition, or for a mixture one sequence.
         """
@@ -129,10 +128,10 @@ class Posterior(Questions):
     def update(self, new_data: Any, *, progressbar: bool = True) -> "Posterior":
         """The posterior given the old and new data together, taken as separate sequences."""
         settings = {k: v for k, v in self.settings.items() if k != "scored_keys"}
-        post = self.model.sample(self._combined(new_data), progressbar=progressbar, **settings)
-        if self.data is None or isinstance(new_data, Counts):
-            return post
-        return post.with_data(joined(self.data, as_sequences(new_data), post.space))
+        both = combined(self.counts, new_data, self.counts)
+        post = self.model.sample(both, progressbar=progressbar, **settings)
+        known = None if self.data is None else combined(self.data, new_data, self.counts)
+        return post.with_data(known if isinstance(known, Sequences) else None)
 
     def with_data(self, data: Sequences | None, **settings: Any) -> "Posterior":
         """The same draws, knowing the sequences that their counts came from."""

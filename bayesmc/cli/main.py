@@ -1,0 +1,45 @@
+"""The `bayesmc` command."""
+
+import os
+import sys
+import warnings
+from argparse import ArgumentParser
+from collections.abc import Sequence
+
+from bayesmc import __version__
+from bayesmc.cli import comparing, results
+from bayesmc.cli.output import note
+from bayesmc.errors import InputError
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="bayesmc", description="How much memory do categorical sequences have?"
+    )
+    parser.add_argument("--version", action="version", version=f"bayesmc {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in (comparing, results):
+        module.add_commands(commands)
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Run a command. Bad input exits 2, and Ctrl-C exits 130."""
+    args = build_parser().parse_args(words)
+    args.words = list(sys.argv[1:] if words is None else words)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+            args.run(args)
+        sys.stdout.flush()
+    except InputError as error:
+        note(f"bayesmc: {error}")
+        return 2
+    except KeyboardInterrupt:
+        note("bayesmc: stopped")
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

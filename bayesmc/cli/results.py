@@ -1,0 +1,169 @@
+"""The commands `describe`, `fit`, `show` and `predict`."""
+
+import csv
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import Any
+
+from bayesmc.cli.comparing import (
+    add_inference_options,
+    add_scoring_options,
+    print_comparison,
+    sampling,
+)
+from bayesmc.cli.output import add_format, check_outputs, note, print_frame
+from bayesmc.cli.reading import add_reading_options, read_from
+from bayesmc.errors import InputError
+
+_MOST_ROWS = 40
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("describe", help="say what a file is read as")
+    add_reading_options(parser)
+    parser.set_defaults(run=lambda args: print(read_from(args)))
+
+    parser = commands.add_parser("fit", help="fit one model to a file")
+    parser.add_argument("--model", required=True, metavar="MTD2", help="the model's name")
+    parser.add_argument("--posterior", action="store_true", help="sample it, in place of the MAP")
+    add_scoring_options(parser)
+    add_inference_options(parser)
+    add_reading_options(parser)
+    parser.set_defaults(run=_fit)
+
+    parser = commands.add_parser("show", help="print a saved result")
+    parser.add_argument("result", metavar="RESULT", help="a file written by --out or save")
+    parser.add_argument("--report", metavar="FILE", help="write a saved comparison's report")
+    add_format(parser)
+    parser.set_defaults(run=_show)
+
+    parser = commands.add_parser("predict", help="the next state's probabilities")
+    add_result_options(parser)
+    parser.add_argument("--history", metavar="A,B", default="", help="states, oldest first")
+    parser.add_argument("--steps", metavar="H", type=int, default=1, help="how far ahead")
+    add_format(parser)
+    parser.set_defaults(run=_predict)
+
+
+def add_result_options(parser: Any) -> None:
+    """Add RESULT, and the choice of a model and a group in it."""
+    add = parser.add_argument
+    add("result", metavar="RESULT", help="a file written by --out or save")
+    add("--model", metavar="MTD2", help="which model of a saved comparison")
+    add("--group", metavar="COL=VALUE", action="append", default=[], help="for a grouped model")
+
+
+def load_result(args: Namespace) -> tuple[Any, dict[str, Any]]:
+    """The Fit or Posterior that `add_result_options` names, and the labels of its group."""
+    from bayesmc.comparison.result import Comparison
+    from bayesmc.models.names import as_model
+    from bayesmc.storage import load
+
+    saved = load(args.result)
+    held = saved.fits | saved.posteriors if isinstance(saved, Comparison) else None
+    held = held or {saved.model.name: saved}
+    name = as_model(args.model).name if args.model else next(iter(held)) * (len(held) == 1)
+    if name not in held:
+        raise InputError(f"{args.result} holds {', '.join(held)}. Choose one with --model.")
+    result, groups = held[name], {}
+    for pair in args.group:
+        column, _, text = pair.partition("=")
+        levels = {key.casefold(): labels for key, labels in result.counts.levels.items()}
+        known = levels.get(column.casefold(), ())
+        (groups[column],) = typed([text], known)
+        if known and groups[column] not in known:
+            note(f"No {column} {text!r} was fitted, so it is taken as a new group.")
+    return result, groups
+
+
+def typed(words: Iterable[str], labels: Iterable[Any]) -> list[Any]:
+    """The labels that `words` spell; a word that spells none stays as it is."""
+    spelt = {str(label): label for label in labels}
+    return [spelt.get(word, spelt.get(word.strip(), word.strip() or None)) for word in words]
+
+
+def history_from(text: str, result: Any) -> list[Any]:
+    return typed(next(csv.reader([text], skipinitialspace=True)), result.states)
+
+
+def _fit(args: Namespace) -> None:
+    check_outputs([args.out], [args.file])
+    from bayesmc.models.names import as_model
+
+    model, data = as_model(args.model), read_from(args)
+    note(f"{data}\n")
+    result: Any
+    if args.posterior:
+        method = "nuts" if args.method == "pymc" else "auto"
+        result = model.sample(data, condition_on=args.condition_on, method=method, **sampling(args))
+    else:
+        options = {"method": args.method, "parameter_count": args.parameter_count}
+        result = model.fit(data, condition_on=args.condition_on, **options)
+    if args.out:
+        result.save(args.out)
+    _print_result(result, args.format)
+    if args.out:
+        note(f"Saved to {args.out}.")
+
+
+def _show(args: Namespace) -> None:
+    check_outputs([args.report], [args.result])
+    from bayesmc.comparison.result import Comparison
+    from bayesmc.storage import load
+
+    saved = load(args.result)
+    if not isinstance(saved, Comparison):
+        if args.report:
+            raise InputError(f"--report needs a comparison, and {args.result} holds one model.")
+        _print_result(saved, args.format)
+        return
+    print_comparison(saved, args.format)
+    if args.report:
+        saved.report(args.report)
+        note(f"Wrote the report to {args.report}.")
+
+
+def _print_result(result: Any, form: str) -> None:
+    import numpy as np
+    import pandas as pd
+
+    if form != "table":
+        row = {"model": result.model.name, "n_obs": result.n_obs}
+        if result.shape:
+            loo, waic = result.loo(), result.waic()
+            row |= {"elpd_loo": loo.elpd, "se": loo.se, "p_loo": loo.p, "elpd_waic": waic.elpd}
+            row |= {"p_waic": waic.p, "converged": result.converged}
+        else:
+            row |= {c: getattr(result, c) for c in ("n_params", "log_likelihood", "aic", "bic")}
+        print_frame(pd.DataFrame([row]), form)
+        return
+    print(result)
+    if result.shape:
+        print(f"  {result.loo()}")
+    if result.space.n_to > _MOST_ROWS:
+        return
+    counts = result.counts.project(result.model.keys)[0]
+    shown = np.sort(np.argsort(-counts.totals, kind="stable")[:_MOST_ROWS])
+    contexts = counts.contexts[shown]
+    frame = pd.DataFrame(result.mean_rows(contexts), columns=map(str, result.space.to_labels))
+    frame.index = counts.context_labels(contexts).rename(None)
+    frame.insert(0, "n", counts.totals[shown].astype(int), allow_duplicates=True)
+    which = f"the {len(shown)} commonest of {len(counts.totals):,} contexts"
+    print(
+        f"\nNext-state probabilities for {which if len(shown) < len(counts.totals) else 'each context'}"
+    )
+    print(frame.to_string(float_format="{:.3f}".format))
+
+
+def _predict(args: Namespace) -> None:
+    import pandas as pd
+
+    result, groups = load_result(args)
+    answer = result.predict(history_from(args.history, result), steps=args.steps, **groups)
+    frame = pd.DataFrame({"state": answer["state"].values})
+    if result.shape:
+        low, high = answer.quantile([0.05, 0.95], ("chain", "draw")).values
+        frame = frame.assign(probability=answer.mean(("chain", "draw")).values, q05=low, q95=high)
+    else:
+        frame = frame.assign(probability=answer.values)
+    print_frame(frame, args.format)

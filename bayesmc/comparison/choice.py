@@ -1,0 +1,44 @@
+"""The models that `compare` tries when it is given none."""
+
+from math import log
+
+from bayesmc.comparison.table import ENOUGH_SEQUENCES
+from bayesmc.data.counts import Counts
+from bayesmc.data.sequences import Sequences
+
+_LONGEST = 8
+
+
+def suitable_models(data: Sequences | Counts) -> list[str]:
+    """Names of models that these data can support and that run quickly at their size."""
+    m = max(2, data.space.n_to)
+    reach, n = _reach(data, m)
+    if not reach:
+        return ["MC0"]
+    orders = sorted({0, 1, min(2, reach), min(3, reach), reach})
+    names = [f"MC{k}" for k in orders if k <= 1 or m**k <= n]
+    if reach > 1:
+        names += [f"MTD{k}" for k in sorted({2, min(3, reach)}) if m <= 30 and m**k <= 10**4]
+        names += ["MTDg2"] * (m <= 8) + ["JPD2"] * (m <= 20)
+    names.append(f"Backoff{reach}" if reach > 1 else "MC1(concentration='learn')")
+    if isinstance(data, Sequences) and data.n_sequences >= ENOUGH_SEQUENCES:
+        length = int(data.lengths.max())
+        panel = data.lengths.min() == length > 2 + data.space.start + data.space.end
+        names += ["MC1(by='position',pooling='partial')"] * bool(panel and length * m * m <= 10**4)
+    return names
+
+
+def _reach(data: Sequences | Counts, m: int) -> tuple[int, int]:
+    """The longest order worth asking about, and the observations at order 1."""
+    if isinstance(data, Counts):
+        return sum(lag == place + 1 for place, lag in enumerate(data.lags)), data.n_obs
+    n = Counts(data, 1).n_obs
+    if not n:
+        return 0, 0
+    # Go one lag past what a full table could fill, while the contexts stay few enough to be quick.
+    wanted = min(_LONGEST, max(2, int(log(n / 10, m)) + 1), max(2, int(log(70_000, m)) - 1))
+    reach = 1
+    # A second lag is worth half of the observations, and further ones a fifth.
+    while reach < wanted and Counts(data, reach + 1).n_obs >= (0.5 if reach == 1 else 0.8) * n:
+        reach += 1
+    return reach, n

@@ -1,0 +1,161 @@
+"""What a comparison shows, in sentences that claim no more than its standard errors allow."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+
+from bayesmc.inference.criteria import GOOD_K
+
+# Two models differ when their elpd does by more than this, and by more than two standard errors.
+LEAST_DIFFERENCE = 4.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Each criterion's first choice, the models within noise of LOO's, and the sentences."""
+
+    bic: str | None
+    loo: str | None
+    waic: str | None
+    within_noise: tuple[str, ...]
+    sentences: tuple[str, ...]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, sensitivity: pd.DataFrame, leave_out: str) -> Self:
+        bic = _first(-table["bic"])
+        sentences = _bic(table)
+        loo = waic = None
+        close: tuple[str, ...] = ()
+        if "rank" in table:
+            ranked = table[table["rank"].notna()].sort_values("rank")
+            loo, waic = _first(ranked["elpd_loo"]), _first(ranked["elpd_waic"])
+            if loo is not None:
+                error = ranked.get("dse_sequence", ranked["dse"])
+                loss = -ranked["elpd_diff"]
+                worse = (loss > LEAST_DIFFERENCE) & (loss > 2 * error)
+                close = tuple(ranked.index[~worse][1:])
+                sentences += _loo(ranked, close, error, leave_out)
+                sentences += _agreement(ranked, bic, loo, waic, close)
+                sentences += _priors(ranked, sensitivity, loo)
+            sentences += _cautions(table)
+        if "holdout_score" in table and (best := _first(table["holdout_score"])) is not None:
+            score = table["holdout_score"].max()
+            sentences.append(
+                f"On the held-out positions {best} scores highest, {score:.4f} per position."
+            )
+        return cls(bic, loo, waic, close, tuple(sentences))
+
+    def __str__(self) -> str:
+        return "\n".join(self.sentences)
+
+
+def _first(scores: pd.Series) -> str | None:
+    return str(scores.idxmax()) if scores.notna().any() else None
+
+
+def _and(names: Iterable[str]) -> str:
+    *rest, last = names
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def _bic(table: pd.DataFrame) -> list[str]:
+    ordered = table["bic"].dropna().sort_values(kind="stable")
+    if len(ordered) < 2:
+        return [f"{name} is the only model with a BIC." for name in ordered.index]
+    (best, second), margin = ordered.index[:2], ordered.iloc[1] - ordered.iloc[0]
+    # The scale of Kass and Raftery (1995).
+    grades = {10: "very strong", 6: "strong", 2: "positive", 0: "next to no"}
+    grade = next(word for least, word in grades.items() if margin >= least)
+    sentences = [f"BIC prefers {best}, by {margin:,.1f} over {second}: {grade} evidence."]
+    if len(swamped := table.index[table["n_params"] > table["n_obs"]]):
+        sentences.append(
+            f"BIC is not reliable for {_and(swamped)}, where the parameters outnumber the "
+            "observations."
+        )
+    return sentences
+
+
+def _loo(
+    ranked: pd.DataFrame, close: tuple[str, ...], error: pd.Series, leave_out: str
+) -> list[str]:
+    best = ranked.index[0]
+    if len(ranked) == 1:
+        return [f"{best} is the only model that LOO can rank."]
+    rule = "more than 4 and more than two standard errors"
+    rule += " clustered by sequence" * ("dse_sequence" in ranked)
+    worse = [name for name in ranked.index[1:] if name not in close]
+    if close:
+        sentences = [
+            f"LOO ranks {best} first, but cannot separate it from {_and(close)}: a real "
+            f"difference is {rule}."
+        ]
+        if worse:
+            sentences.append(f"{_and(worse)} {'is' if len(worse) == 1 else 'are'} clearly worse.")
+    else:
+        lead = -ranked["elpd_diff"].iloc[1]
+        sentences = [
+            f"LOO prefers {best}, by {lead:,.1f} over {worse[0]} (standard error "
+            f"{error.iloc[1]:,.1f}). The difference is real: {rule}."
+        ]
+    if leave_out == "sequence":
+        sentences.append("LOO and WAIC leave out whole sequences here, for every model.")
+    return sentences
+
+
+def _agreement(
+    ranked: pd.DataFrame, bic: str | None, loo: str, waic: str | None, close: tuple[str, ...]
+) -> list[str]:
+    if len(ranked) == 1:
+        return []
+    sentences = [f"WAIC {'also ranks' if waic == loo else 'ranks'} {waic} first."]
+    if bic == loo:
+        sentences.append(f"BIC and LOO agree on {loo}.")
+    elif bic in close:
+        sentences.append(
+            f"BIC and LOO name different models, but {bic} is within noise of {loo} by LOO, so "
+            f"{bic} suits both."
+        )
+    elif bic in ranked.index:
+        why = (
+            f"{loo} has no BIC"
+            if pd.isna(ranked["bic"][loo])
+            else "BIC seeks the smallest true model, and LOO the best predictions"
+        )
+        sentences.append(f"BIC and LOO disagree: {loo} predicts clearly better than {bic}. {why}.")
+    return sentences
+
+
+def winners(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.Series:
+    """LOO's first choice under each concentration; models that were not varied keep theirs."""
+    varied = sensitivity.reindex(ranked.index)
+    kept = ~varied.index.isin(sensitivity.index)
+    varied.loc[kept] = ranked.loc[kept, ["elpd_loo"] * varied.shape[1]].to_numpy()
+    return varied.astype(float).dropna(axis=1, how="all").idxmax()
+
+
+def _priors(ranked: pd.DataFrame, sensitivity: pd.DataFrame, loo: str) -> list[str]:
+    if sensitivity.empty or len(ranked) == 1:
+        return []
+    first = winners(ranked, sensitivity)
+    varied = [name for name in ranked.index.sort_values() if name in sensitivity.index]
+    if not varied:
+        return []
+    which = "" if len(varied) == len(ranked) else f" for {_and(varied)}"
+    changes = [f"{name} at {level:.3g}" for level, name in first.items() if name != loo]
+    if not changes:
+        levels = _and(f"{level:.3g}" for level in first.index)
+        return [f"{loo} stays first under concentrations of {levels}{which}."]
+    return [f"The winner changes with the prior's concentration{which}: {_and(changes)}."]
+
+
+def _cautions(table: pd.DataFrame) -> list[str]:
+    sentences = []
+    if len(failed := table.index[table["converged"].eq(False)]):
+        sentences.append(f"Not ranked, since the sampler did not converge: {_and(failed)}.")
+    if len(rough := table.index[table["pareto_k_max"] > GOOD_K]):
+        sentences.append(
+            f"LOO is only approximate for {_and(rough)}, where a Pareto k is above {GOOD_K}."
+        )
+    return sentences

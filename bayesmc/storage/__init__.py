@@ -1,0 +1,5 @@
+"""Saving and loading results."""
+
+from bayesmc.storage.results import load, save
+
+__all__ = ["load", "save"]
