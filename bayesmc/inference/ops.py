@@ -64,3 +64,9 @@ def log_cells(link: Link, table: Any, index: Any, row: Any, target: Any) -> Any:
     if link == "sum":
         return pt.log(Kernel("sum_cells", 1)(table, index, row, target))
     return Kernel("softmax_cells", 1, 2).make_node(table, index, row, target).outputs[0]
+
+
+def log_mixed(logs: Any, log_weights: Any, bounds: Any, entry: Any, count: Any) -> Any:
+    """The log probability of each sequence, from log rows [component, context, to_state]."""
+    table = pt.concatenate([logs.reshape((logs.shape[0], -1)), log_weights[:, None]], axis=1)
+    return Kernel("mixed", 1, 2).make_node(table, bounds, entry, count).outputs[0]

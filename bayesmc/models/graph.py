@@ -106,14 +106,19 @@ def per_observation(model: "Model", data: Sequences | Counts, counts: Counts) ->
     return made
 
 
-def position_logp(model: "Model", data: Sequences | Counts, counts: Counts, given: Values) -> Any:
-    """The log probability of each scored position under the user's own tensors."""
-    parameters = model.parameters(counts)
+def check_names(model: "Model", parameters: list[Parameter], given: Values) -> None:
+    """Refuse a call of `logp` that does not name each parameter."""
     if set(given) != {p.name for p in parameters}:
         raise InputError(
             f"{model.name}.logp takes {' and '.join(f'{p.name}=' for p in parameters)}, "
             f"and was given {', '.join(given) or 'nothing'}."
         )
+
+
+def position_logp(model: "Model", data: Sequences | Counts, counts: Counts, given: Values) -> Any:
+    """The log probability of each scored position under the user's own tensors."""
+    parameters = model.parameters(counts)
+    check_names(model, parameters, given)
     rows, targets = observations(model, data, counts)
     tensors = {
         p.name: model.user_tensor(counts, p, pt.as_tensor(given[p.name])) for p in parameters

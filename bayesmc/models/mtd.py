@@ -18,23 +18,9 @@ from bayesmc.results.base import check_size
 
 
 @dataclass(frozen=True, repr=False)
-class MTD(Model):
-    """P(next = j) = Σ_g weights[g] · transition[x_g, j], where x_g is the state at lag g.
+class LagMixture(Model):
+    """What MTD and MTDg share: each step follows one lag, chosen with probability `weights`."""
 
-    Parameters
-    ----------
-    order, lags
-        The lags 1 to `order`, or the given `lags`.
-    concentration, weight_concentration
-        Of the Dirichlet priors on the rows and on the lag weights: numbers or arrays.
-
-    Examples
-    --------
-    >>> MTD(lags=[1, 2, 24]).name
-    'MTD(lags=[1,2,24])'
-    """
-
-    family: ClassVar[str] = "MTD"
     link: ClassVar[Link] = "sum"
     n_random_starts: ClassVar[int] = 7
 
@@ -55,23 +41,10 @@ class MTD(Model):
         size = len(self.lags) * counts.space.n_from * counts.space.n_to
         check_size(f"Fitting {self.name}", 10 * size, "Try fewer lags, or MC(1).")
 
-    def parameters(self, counts: Counts) -> list[Parameter]:
-        shape = (counts.space.n_from, counts.space.n_to)
-        rows = broadcast_concentration("concentration", self.concentration, shape)
-        weights = broadcast_concentration(
-            "weight_concentration", self.weight_concentration, (len(self.lags),)
-        )
-        return [
-            Parameter("transition", ("from_state", "to_state"), rows),
-            Parameter("weights", ("lag",), weights),
-        ]
-
-    def table(self, xp: Any, params: Values) -> Any:
-        return params["weights"][..., :, None, None] * params["transition"][..., None, :, :]
-
-    def n_params(self, batch: Batch, convention: str) -> int | None:
-        floor = PAPER_ZERO if convention == "paper" else 0
-        return sum(int(((abs(v) >= floor).sum(axis=-1) - 1).sum()) for v in batch.values.values())
+    def _weights(self) -> Parameter:
+        given, shape = self.weight_concentration, (len(self.lags),)
+        prior = broadcast_concentration("weight_concentration", given, shape)
+        return Parameter("weights", ("lag",), prior)
 
     def modes(self, counts: Counts, extra: float = 0.0) -> list[tuple[float, Values]]:
         """EM, in which the hidden variable is the lag that produced each observation."""
@@ -101,10 +74,10 @@ class MTD(Model):
             expected = table * (gather @ (count[:, None] / chances)).T
             return maximised(expected.reshape(-1, *shape)), objective
 
-        found = em.maximise(step, maximised(self._starts((gather @ count).reshape(shape))))
+        found = em.maximise(step, maximised(self._starts((gather @ count).reshape(shape), extra)))
         return [(v, {n: p[0] for n, p in unpacked(point[None]).items()}) for v, point in found]
 
-    def _starts(self, pairs: Floats) -> Floats:
+    def _starts(self, pairs: Floats, extra: float) -> Floats:
         """Expected counts from which EM starts: all lags alike, each lag alone, and at random."""
         n_lags = len(pairs)
         if n_lags == 1:
@@ -119,8 +92,44 @@ class MTD(Model):
         noise = shares * rng.exponential(size=(n_random, 1, *pairs.shape[1:])) * (pairs + 1)
         return np.concatenate([starts[: 1 + 10**7 // pairs.size], noise])
 
+    def _by_lag(self, name: str, values: Floats) -> list[str]:
+        """A line that shows the largest means of `values` [draw, lag]."""
+        means = values.mean(axis=0)
+        largest = np.sort(np.argsort(-abs(means))[:8])
+        shown = ", ".join(f"lag {self.lags[i]}: {means[i]:.3f}" for i in largest)
+        return [f"  {'largest ' * (len(means) > 8)}{name}: {shown}"]
+
+
+@dataclass(frozen=True, repr=False)
+class MTD(LagMixture):
+    """P(next = j) = Σ_g weights[g] · transition[x_g, j], where x_g is the state at lag g.
+
+    Parameters
+    ----------
+    order, lags
+        The lags 1 to `order`, or the given `lags`.
+    concentration, weight_concentration
+        Of the Dirichlet priors on the rows and on the lag weights: numbers or arrays.
+
+    Examples
+    --------
+    >>> MTD(lags=[1, 2, 24]).name
+    'MTD(lags=[1,2,24])'
+    """
+
+    family: ClassVar[str] = "MTD"
+
+    def parameters(self, counts: Counts) -> list[Parameter]:
+        shape = (counts.space.n_from, counts.space.n_to)
+        rows = broadcast_concentration("concentration", self.concentration, shape)
+        return [Parameter("transition", ("from_state", "to_state"), rows), self._weights()]
+
+    def table(self, xp: Any, params: Values) -> Any:
+        return params["weights"][..., :, None, None] * params["transition"][..., None, :, :]
+
+    def n_params(self, batch: Batch, convention: str) -> int | None:
+        floor = PAPER_ZERO if convention == "paper" else 0
+        return sum(int(((abs(v) >= floor).sum(axis=-1) - 1).sum()) for v in batch.values.values())
+
     def describe(self, batch: Batch) -> list[str]:
-        weights = batch.values["weights"].mean(axis=0)
-        largest = np.sort(np.argsort(-abs(weights))[:8])
-        shown = ", ".join(f"lag {self.lags[i]}: {weights[i]:.3f}" for i in largest)
-        return [f"  {'largest ' * (len(weights) > 8)}weights: {shown}"]
+        return self._by_lag("weights", batch.values["weights"])
