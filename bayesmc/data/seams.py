@@ -114,7 +114,7 @@ class Joiner:
                 f"In {name}, {after} comes in a later chunk than {before}. {_SORT_FIRST}"
             )
         if (grid := piece.timeline.grid) is not None:
-            stride = int(grid.strides(times, np.array([True]))[0])
+            stride = [*grid.jumps(times, np.array([True])).strides.tolist(), 1][0]
             if stride < 1:
                 raise off_grid(f"A row of {name} has the time {after}", "the one before", stride)
             self.n_intervals += 1

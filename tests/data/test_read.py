@@ -66,7 +66,7 @@ def test_workbooks_parquet_frames_and_open_files_read_alike(tmp_path):
     sources = [frame, frame.set_index(["who", "when"]), pl.from_pandas(frame), io.StringIO(LOG)]
     for source in [*sources, tmp_path / "log.xlsx", tmp_path / "log.parquet"]:
         assert read(source, **NAMES).to_lists() == READ
-    with pytest.raises(InputError, match="'About', 'Log'.*sheet"):
+    with pytest.raises(InputError, match=r"'About', 'Log'.*sheet"):
         read(tmp_path / "log.xlsx")
 
 
@@ -81,6 +81,8 @@ def test_r_tables_with_row_names_are_read(saved):
     [
         ("x\n1\n2\n", {}, [1, 2]),
         ("1\n2\n", {}, [1, 2]),
+        ("# Exported: today\n# By: me\nx\n1\n２\n", {}, [1, 2]),
+        ("state\na\nb;c\na\n", {}, ["a", "b;c", "a"]),
         ("sun\nrain\nsun\n", {}, ["sun", "rain", "sun"]),
         ("weather\nsun\nrain\n", {}, ["sun", "rain"]),
         ("rain\nrain\ndry\n", {"state": "rain"}, ["rain", "dry"]),
@@ -128,6 +130,7 @@ def test_one_column(saved, text, options, expected):
         ("fog\nsun\nsun\n", {}, "'fog', could be a header"),
         ("state\nSun\nsun\n", {}, "'Sun', 'sun'.*fold.*keep"),
         ("x\n1\n#DIV/0!\n", {}, "Row 3"),
+        ("state\n1\n2\n.\n", {}, "Row 4.*remark among numbers"),
         ("x\n0.1\n1.2\n2.3\n3.4\n4.5\n", {}, "continuous"),
         ("x\n1\nfast\n", {"bins": [1], "header": True}, "Row 3 has 'fast'"),
         ("x\n1\n", {"bins": 3}, "increasing edges"),
@@ -177,7 +180,22 @@ def test_wide_rows_end_where_their_values_do(saved):
     path = saved("id,w1,w2,w3\np,1,,2\nq,2,NA,\n\nr,,1\n")
     data = read(path, columns="W1:w3", id="id", end=True)
     assert data.to_lists() == [[1, None, 2, "<end>"], [2, "<end>"], [None, 1, "<end>"]]
-    assert read(saved("a,b,a\nb,b,a\n"), columns=":").to_lists() == [[*"aba"], [*"bba"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a,b,c\nb,c,a\n", ["abc", "bca"]),
+        ("a,b\na,b\nb,a\n", ["ab", "ab", "ba"]),
+        ("w1,w2\na,b\n", ["ab"]),
+        ("2019,2020\n1,2\n", ["12"]),
+        ("2,1\n1,1\n", ["21", "11"]),
+        ("0,1,2\na,b,a\n", ["aba"]),
+    ],
+)
+def test_a_wide_header_is_told_from_a_sequence(saved, text, expected):
+    rows = read(saved(text), columns=":").to_lists()
+    assert ["".join(map(str, row)) for row in rows] == expected
 
 
 def test_a_closing_total_is_left_out_with_a_warning(saved):

@@ -12,20 +12,24 @@ import pyarrow as pa
 from bayesmc.arrays import Bools, Ints
 from bayesmc.data.encoding import codes_as_found
 from bayesmc.data.readers.options import Options, option
+from bayesmc.data.readers.threads import by_blocks
 from bayesmc.data.states import plain, translate
 from bayesmc.errors import InputError
 
 MISSING_WORDS = frozenset({"NA", "N/A", "#N/A", "NaN", "nan", "n/a", "<NA>"})
 # Codes such as 007 and 2E4 stay text.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?", re.ASCII)
+# Full-width forms, the no-break space, the minus sign, and characters that print as nothing.
+_ASCII_TWINS = {0xFF01 + n: chr(0x21 + n) for n in range(94)} | {0xA0: " ", 0x2212: "-"}
+_ASCII_TWINS |= {0xFEFF: "", 0x200B: ""}
 _MEASURE = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?", re.ASCII)
 
 
 def tidy(text: str) -> str:
     """Text without padding, and with one spelling for accents and spaces."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b")
-    return text.strip()
+        text = unicodedata.normalize("NFC", text.translate(_ASCII_TWINS))
+    return text.strip().rstrip("\0")
 
 
 def name_key(name: object) -> str:
@@ -63,10 +67,21 @@ def cast(column: pd.Series, *kinds: pa.DataType) -> Any:
         try:
             # Failing is slow, so fail on a few cells where possible.
             text[:64].cast(kind)
-            return text.cast(kind).to_numpy(zero_copy_only=False)
+            return _cast_all(text, kind)
         except pa.ArrowInvalid:
             continue
     return None
+
+
+def _cast_all(text: Any, kind: pa.DataType) -> Any:
+    dtype = np.float64 if text.null_count and kind == pa.int64() else None
+    values = np.empty(len(text), dtype or pa.array([], kind).to_numpy().dtype)
+
+    def fill(part: slice) -> None:
+        values[part] = text[part].cast(kind).to_numpy(zero_copy_only=False)
+
+    by_blocks(fill, len(text))
+    return values
 
 
 def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
@@ -111,12 +126,9 @@ def numbers(column: pd.Series, options: Options) -> Any:
     if plainly and (fast := cast(column, pa.int64(), pa.float64())) is not None:
         return fast
     codes, cells = pd.factorize(column)
-    text = (
-        pd.Series(np.asarray(cells))
-        .astype("str")
-        .str.replace("[\\s\xa0\u202f]", "", regex=True)
-        .str.replace("−", "-")
-    )
+    text = pd.Series(np.asarray(cells)).astype("str").str.replace("[\\s\xa0\u202f]", "", regex=True)
+    if not text.str.isascii().all():
+        text = text.str.translate(_ASCII_TWINS)
     decimal = options.decimal
     if decimal is None:
         with_comma = text[text.str.contains(",")]

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmc.arrays import blocks
-from bayesmc.data.readers.cells import MISSING_WORDS, is_number, squeezed, value_of
+from bayesmc.data.readers.cells import MISSING_WORDS, is_number, squeezed, tidy, value_of
 from bayesmc.data.readers.files import HEAD, File
 from bayesmc.data.readers.header import find_header
 from bayesmc.data.readers.options import Options, as_list, option
 from bayesmc.data.readers.table import Table
+from bayesmc.data.readers.threads import by_blocks
 from bayesmc.errors import InputError
 
 _SEPARATORS = ",;\t|"
@@ -48,6 +48,12 @@ class Delimited:
         if lines and lines[0].lower().startswith("sep="):
             lines, skip = lines[1:], skip + 1
         rows, ends = self._rows(lines)
+        divided = [len(row) > 1 for row in rows if any(row)]
+        if not (options.separator or options.names or any(divided[:1])) and (
+            0 < 4 * sum(divided) <= len(divided)
+        ):
+            self.separator = NO_SEPARATOR  # A mark inside a few labels of one column.
+            rows, ends = self._rows(lines)
         spaced = self.separator == NO_SEPARATOR and file.suffix not in (".csv", ".tsv")
         if spaced and options.names and not any([str(options.state)] == row for row in rows):
             self.separator = " "
@@ -80,7 +86,7 @@ class Delimited:
         rows, ends = [], [0]
         try:
             for row in reader:
-                rows.append([cell.strip() for cell in row])
+                rows.append([tidy(cell) for cell in row])
                 ends.append(reader.line_num)
         except csv.Error as error:
             raise self._malformed(error) from None
@@ -169,11 +175,11 @@ class Delimited:
         if later_column not in self._padded:
             data = np.memmap(self.file.path, dtype=np.uint8, mode="r").view(np.ndarray)
             mark = ord(self.separator if later_column else "\n")
-            self._padded[later_column] = False
-            for part in blocks(len(data) - 2, budget=2**17):
-                block = data[part.start : part.stop + 2]
+
+            def search(part: slice) -> bool:
+                block = data[4 * part.start : 4 * part.stop + 2]
                 zero = (block[:-2] == mark) & (block[1:-1] == ord("0"))
-                if zero.any() and (zero & (block[2:] - np.uint8(ord("0")) < 10)).any():
-                    self._padded[later_column] = True
-                    break
+                return bool(zero.any() and (zero & (block[2:] - np.uint8(ord("0")) < 10)).any())
+
+            self._padded[later_column] = any(by_blocks(search, len(data) // 4 + 1))
         return self._padded[later_column]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,25 @@ from numpy.typing import NDArray
 
 from bayesmc.arrays import Bools, Ints
 from bayesmc.data.readers.options import option
-from bayesmc.data.readers.times import Times
+from bayesmc.data.readers.threads import by_blocks
+from bayesmc.data.readers.times import Times, ticks
 from bayesmc.errors import InputError
 
 EVENTS = "events"
 OFF_GRID = -1
 _DAY = 86_400_000_000
+# Fractional times, such as months in years, are rounded when they are written.
+_ROUNDING = 2e-3
 _SPAN = r"([\d.]*) *([a-z]+)"
 _UNITS = {"d": "D", "w": "W", "week": "W", "weeks": "W"}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
+
+
+class Jumps(NamedTuple):
+    """Rows [jump] after which the next is some other number of steps away than 1, or OFF_GRID."""
+
+    rows: Ints
+    strides: Ints
 
 
 @dataclass(frozen=True)
@@ -32,23 +42,23 @@ class Grid:
     size: float
     clock: str = "elapsed"
 
-    def strides(self, times: Times, within: Bools) -> Ints:
-        """How many steps each row [row - 1] comes after the one before, or OFF_GRID.
+    def jumps(self, times: Times, within: Bools) -> Jumps:
+        """The intervals other than one step, among those `within` [row - 1] a sequence."""
 
-        It is 1 where the two are not `within` [row - 1] one sequence.
-        """
-        intervals = _intervals(times, self.clock)
-        strides = np.ones(len(intervals), dtype=np.int64)
-        odd = np.flatnonzero((intervals != self.size) & within)
-        ratio = intervals[odd] / self.size
-        whole = np.rint(ratio)
-        if intervals.dtype.kind == "f":
-            # Fractional times are rounded when they are written.
-            fits = np.abs(ratio - whole) <= np.minimum(2e-3 * whole, 0.1)
-        else:
-            fits = whole * self.size == intervals[odd]
-        strides[odd] = np.where(fits & (whole >= 0), whole.clip(max=2**40), OFF_GRID)
-        return strides
+        def find(part: slice) -> Jumps:
+            intervals = _intervals(times, self.clock, part)
+            odd = np.flatnonzero((intervals != self.size) & within[part])
+            ratio = intervals[odd] / self.size
+            whole = np.rint(ratio)
+            if intervals.dtype.kind == "f":
+                fits = np.abs(ratio - whole) <= np.minimum(_ROUNDING * whole, 0.1)
+            else:
+                fits = whole * self.size == intervals[odd]
+            strides = np.where(fits & (whole >= 0), whole.clip(max=2**40), OFF_GRID)
+            return Jumps(odd[strides != 1] + part.start, strides[strides != 1].astype(np.int64))
+
+        found = by_blocks(find, len(within)) or [find(slice(0, 0))]
+        return Jumps(*map(np.concatenate, zip(*found, strict=True)))
 
     def later(self, times: NDArray[Any], steps: Ints) -> NDArray[Any]:
         """`times` [n] moved on by `steps` [n]."""
@@ -62,60 +72,68 @@ class Grid:
         return np.minimum(moved.astype(times.dtype) + (times - month), last_day)
 
 
-def _intervals(times: Times, clock: str) -> NDArray[Any]:
+def _intervals(times: Times, clock: str, part: slice) -> NDArray[Any]:
     values = times.values if clock == "elapsed" or times.local is None else times.local
+    values = values[part.start : part.stop + 1]
     if clock != "months":
-        return np.diff(values.view(np.int64) if values.dtype.kind == "M" else values)
+        return np.diff(ticks(values))
     dates = pd.DatetimeIndex(values)
     later, last = np.diff(dates.day), dates.is_month_end
     same_day = (later == 0) | ((later < 0) & last[1:]) | ((later > 0) & last[:-1])
-    return np.where(same_day, np.diff(values.astype("M8[M]").view(np.int64)), OFF_GRID)
+    return np.where(same_day, np.diff(ticks(values.astype("M8[M]"))), OFF_GRID)
 
 
-def find_grid(times: Times, within: Bools, step: Any) -> tuple[Grid, Ints] | None:
-    """The grid that `step` states or the times show, and its strides; None for mere events."""
+def find_grid(times: Times, within: Bools, step: Any) -> tuple[Grid, Jumps] | None:
+    """The grid that `step` states or the times show, and its jumps; None for mere events."""
     if isinstance(step, str) and step.lower() == EVENTS:
         return None
     if step is not None:
         grid = step if isinstance(step, Grid) else _stated(step, times)
-        return grid, grid.strides(times, within)
+        return grid, grid.jumps(times, within)
     n = np.count_nonzero(within)
-    for grid in _candidates(times, within):
-        strides = grid.strides(times, within)
-        if strides.min() != OFF_GRID:
-            single = np.count_nonzero(strides == 1) - (len(within) - n)
-            ties = len(strides) - np.count_nonzero(strides)
-            # Repeats alone do not hide a grid: they are how a forgotten id shows.
-            if 2 * single > n or single >= max(20, 0.9 * (n - ties)):
-                return grid, strides
+    for grid, single, ties in _candidates(times, within):
+        if single == n > 0:
+            return grid, grid.jumps(times, within[:0])
+        # Repeats alone do not hide a grid: they are how a forgotten id shows.
+        if 2 * single > n or single >= max(20, 0.9 * (n - ties)):
+            jumps = grid.jumps(times, within)
+            if OFF_GRID not in jumps.strides:
+                return grid, jumps
     return None
 
 
-def _candidates(times: Times, within: Bools) -> Iterator[Grid]:
-    usual = _usual(_intervals(times, "elapsed"), within)
-    if usual is None:
-        return
-    dated = times.values.dtype.kind == "M"
-    monthly = dated and usual >= 27 * _DAY
-    if monthly and (months := _usual(_intervals(times, "months"), within)):
-        yield Grid(months, "months")
-    if times.local is not None and usual >= _DAY - _DAY // 24:
-        yield Grid(_usual(_intervals(times, "local"), within) or usual, "local")
-    yield Grid(usual)
-    if times.local is not None and (local := _usual(_intervals(times, "local"), within)):
-        yield Grid(local, "local")
+def _candidates(times: Times, within: Bools) -> Iterator[tuple[Grid, int, int]]:
+    elapsed = _shortest(times, within, "elapsed")
+    size = elapsed[0].size
+    if times.values.dtype.kind == "M" and 27 * _DAY <= size < np.inf:
+        yield _shortest(times, within, "months")
+    # Across a change of the clocks, days differ in length and hours do not.
+    local = [] if times.local is None else [_shortest(times, within, "local")]
+    yield from [*local, elapsed] if size >= _DAY - _DAY // 24 else [elapsed, *local]
 
 
-def _usual(intervals: NDArray[Any], within: Bools) -> Any:
-    """The median positive interval: if one makes up most of them, it is that one."""
-    counted = within & (intervals > 0)
-    n = np.count_nonzero(counted)
-    if not n:
-        return None
-    first = intervals[np.argmax(counted)]
-    if 2 * np.count_nonzero(counted & (intervals == first)) > n:
-        return first.item()
-    return np.partition(intervals[counted], n // 2)[n // 2].item()
+def _shortest(times: Times, within: Bools, clock: str) -> tuple[Grid, int, int]:
+    """The grid of the shortest interval, which alone can divide the others.
+
+    With it, how many intervals are that long and how many are zero.
+    """
+    slack = 1 + _ROUNDING if times.values.dtype.kind == "f" else 1
+
+    def survey(part: slice) -> tuple[float, int, int]:
+        intervals = _intervals(times, clock, part)
+        ties = np.count_nonzero((intervals == 0) & within[part])
+        counted = (intervals > 0) & within[part]
+        if not counted.any():
+            return np.inf, 0, ties
+        size = intervals[np.argmax(counted)]
+        if (shorter := counted & (intervals < size)).any():
+            size = intervals[shorter].min()
+        return size.item(), np.count_nonzero(counted & (intervals <= size * slack)), ties
+
+    found = by_blocks(survey, len(within))
+    size = min((least for least, _, _ in found), default=np.inf)
+    single = sum(count for least, count, _ in found if least <= size * slack)
+    return Grid(size, clock), single, sum(ties for _, _, ties in found)
 
 
 def _stated(step: Any, times: Times) -> Grid:

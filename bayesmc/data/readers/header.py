@@ -40,6 +40,10 @@ def find_header(rows: Rows, options: Options) -> Header:
         if max(hits):
             place = held[hits.index(max(hits))]
             return Header(place + 1, rows[place])
+    while options.skip is None and len(held) > 1 and rows[held[0]][0].startswith("# "):
+        if filled(rows[held[0]]) > 1 and filled(rows[held[0]]) == filled(rows[held[-1]]):
+            break
+        held = held[1:]
     widths = [filled(rows[place]) for place in held]
     if median_high(widths) == 1 and max(widths[len(widths) // 2 :]) == 1 and widths[0] < 3:
         return _one_column(rows, held, options)
@@ -78,7 +82,10 @@ def _has_corner(top: list[str], below: Rows) -> bool:
     names = [row[left] for row in rows if len(row) > left]
     if not (heads and all(heads) and all(names)) or len(set(heads)) < len(heads):
         return False
-    return len(set(names)) == len(names) and (not top[left] or (heads == names and len(names) > 1))
+    square = len(set(heads).intersection(names)) >= max(2, len(heads) - 1, len(names) - 1)
+    counts = all(is_number(cell) for cell in rows[0][left + 1 :] if cell)
+    matrix = square and counts and not is_number(top[left]) and top[left] not in names
+    return len(set(names)) == len(names) and (not top[left] or matrix)
 
 
 def _names_columns(top: list[str], below: Rows) -> bool:
@@ -90,7 +97,7 @@ def _names_columns(top: list[str], below: Rows) -> bool:
     seen = set().union(*columns)
     numbers = [cell for cell, _ in cells if is_number(cell)]
     words = [(cell, column) for cell, column in cells if not is_number(cell)]
-    if any(cell in column for cell, column in words):
+    if any(cell in seen for cell, _ in words):
         return False
     odd = (_unlike(x, [*column - MISSING_WORDS]) for x, column in words if x not in MISSING_WORDS)
     if not numbers or any(odd):

@@ -8,8 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from bayesmc.arrays import Ints
-from bayesmc.data.readers.cells import cast, first_row, is_text
+from bayesmc.data.readers.cells import cast, first_row, is_text, tidy
 from bayesmc.data.readers.table import Table
+from bayesmc.data.readers.threads import by_blocks
 from bayesmc.errors import InputError
 
 
@@ -24,8 +25,14 @@ def identify(table: Table, names: list[str]) -> tuple[Ints, Ints, NDArray[Any]]:
     for column in columns:
         if column.hasnans:
             raise _no_id(column, column.isna())
-        cells = column.to_numpy() if column.dtype.kind == "i" else column.array
-        opens[1:] |= np.asarray(cells[1:] != cells[:-1], dtype=bool)
+    arrays = [c.to_numpy() if c.dtype.kind == "i" else c.array for c in columns]
+
+    def compare(part: slice) -> None:
+        for cells in arrays:
+            after = slice(part.start + 1, part.stop + 1)
+            opens[after] |= np.asarray(cells[after] != cells[part], dtype=bool)
+
+    by_blocks(compare, len(opens) - 1)
     starts = np.flatnonzero(opens)
     parts = [_distinct(c if opens.all() else c.iloc[starts], table.typed) for c in columns]
     if len(parts) == 1:
@@ -39,13 +46,15 @@ def identify(table: Table, names: list[str]) -> tuple[Ints, Ints, NDArray[Any]]:
 
 
 def _distinct(column: pd.Series, typed: bool) -> tuple[Ints, NDArray[Any]]:
-    if column.dtype.kind == "i" and (np.diff(values := column.to_numpy()) > 0).all():
+    if column.dtype.kind == "i" and ((values := column.to_numpy())[1:] > values[:-1]).all():
         return np.arange(len(values)), values
     codes, cells = pd.factorize(column)
     found = pd.Series(np.asarray(cells) if isinstance(cells, pd.CategoricalIndex) else cells)
     if not is_text(found):
         return codes, found.to_numpy()
     tidied = found.str.strip()
+    if not tidied.str.isascii().all():
+        tidied = tidied.map(tidy)
     if not typed and tidied.str.endswith(".0").any():
         tidied = tidied.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     if (blank := (tidied == "").to_numpy()).any():

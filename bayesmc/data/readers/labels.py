@@ -61,7 +61,7 @@ class Labeller:
 
         `locate` gives the row and column that a place in `column` came from.
         """
-        self.name = str(column.name)
+        self.name = "" if column.name is None else str(column.name)
 
         def row_of(marked: Bools) -> str:
             at = int(np.argmax(marked))
@@ -76,7 +76,7 @@ class Labeller:
         labels: list[Hashable]
         if self.bins is not None:
             codes, places = codes_as_found(self._cut(column, self.bins, row_of))
-            labels = np.array([*self.bins.labels, None], dtype=object)[places].tolist()
+            labels = StateSpace(self.bins.labels).decode(np.array(places, dtype=int))
             order = order or self.binned_states(labels)
         else:
             if len(column) > 10**5 and order is None and self.options.bins is not False:
@@ -92,7 +92,7 @@ class Labeller:
                 )
             labels = self._labels(cells, typed)
             if order is None:
-                self._refuse_odd(labels, place)
+                _refuse_strays(labels, codes, place)
                 dtype = column.dtype
                 if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
                     listed = self._labels([*dtype.categories], typed)
@@ -147,25 +147,18 @@ class Labeller:
                     f"{row_of(column.isin([cell]).to_numpy())}, which is not a number, so it "
                     f"cannot be cut into bins. Correct it, or list it in {option('missing')}."
                 )
-        absent |= np.isin(values, [float(key) for key in self.missing if isinstance(key, Real)])
+        absent |= np.isin(values, [key for key in self.missing if isinstance(key, int | float)])
         values = values[~absent]
         self.landmarks |= {mark for mark in (0, 360) if mark in values}
         places = np.full(len(absent), -1)
         places[~absent] = bins.cut(values)
         return places
 
-    def _refuse_odd(self, labels: list[Hashable], place: Callable[[Any], str]) -> None:
-        for cell, label in enumerate(labels):
-            if isinstance(label, str) and (label in _CELL_ERRORS or label.count("\n") > 1):
-                raise InputError(
-                    f"{place(cell)}, which looks like a spreadsheet's error or an unclosed "
-                    f"quote. Correct it, or list it in {option('missing')} or {option('states')}."
-                )
-
     def check(self, labels: tuple[Hashable, ...], n: int) -> None:
         """Refuse the `labels` of a whole data set of `n` values, if they cannot be its states."""
         if not n:
-            raise InputError("The data are empty: they hold no observed state.")
+            where = f" in column {self.name!r}" * bool(self.name)
+            raise InputError(f"The data are empty: they hold no observed state{where}.")
         if self.bins is not None:
             self.bins.check(self.landmarks)
         if self.declared is not None or self.bins is not None:
@@ -189,6 +182,26 @@ class Labeller:
                 f"like ids, measurements or whole sequences. Check {option('state')}, cut numbers "
                 f"with {option('bins')}, or split text with {option('split_on')}. {_AS_GIVEN}"
             )
+
+
+def _refuse_strays(labels: list[Hashable], codes: Ints, place: Callable[[int], str]) -> None:
+    """Refuse text that is hardly a state: an error, or a mark or a remark among numbers."""
+    words = {cell: label for cell, label in enumerate(labels) if isinstance(label, str)}
+    among_numbers = len(words) <= 2 <= sum(isinstance(label, Real) for label in labels)
+    for cell, word in words.items():
+        if word in _CELL_ERRORS or word.count("\n") > 1:
+            cause = "a spreadsheet's error or an unclosed quote"
+        elif among_numbers and (
+            re.fullmatch(r"\W+|-?inf", word, re.IGNORECASE)
+            or (re.search(r"[ (\[]", word) and np.count_nonzero(codes == cell) == 1)
+        ):
+            cause = "a remark among numbers"
+        else:
+            continue
+        raise InputError(
+            f"{place(cell)}, which looks like {cause}. Correct it, or list it in "
+            f"{option('missing')} or {option('states')}."
+        )
 
 
 def _refuse_case_twins(labels: Iterable[Hashable]) -> None:

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmc.arrays import Bools, Ints
+from bayesmc.arrays import Bools, Ints, ranges
 from bayesmc.data.readers.cells import first_row, frequencies, grouping
-from bayesmc.data.readers.grid import EVENTS, OFF_GRID, Grid, find_grid
+from bayesmc.data.readers.grid import EVENTS, OFF_GRID, Grid, Jumps, find_grid
 from bayesmc.data.readers.ids import identify
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.options import Options, option
 from bayesmc.data.readers.table import Table
-from bayesmc.data.readers.times import Times, read_times
+from bayesmc.data.readers.threads import by_blocks
+from bayesmc.data.readers.times import Times, read_times, ticks
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING
 from bayesmc.errors import InputError
@@ -42,20 +43,22 @@ class Long:
         codes, space = labeller.encode(table.frame[state], table.typed)
         id_names = table.find_all(options.id)
         self.order: Any = slice(None)
-        ids, owners, self.offsets = None, None, np.array([0, len(codes)])
+        ids, self.offsets = None, np.array([0, len(codes)])
         if id_names:
-            starts, runs, ids = identify(table, id_names)
-            self.offsets = np.append(starts, len(codes))
-            if len(runs) > len(ids):
-                owners = np.repeat(runs, np.diff(self.offsets))
-                self.order = np.argsort(owners.astype(np.min_scalar_type(len(ids))), kind="stable")
+            starts, owners, ids = identify(table, id_names)
+            if len(owners) == len(ids):
+                self.offsets = np.append(starts, len(codes))
+            else:
+                if len(owners) < len(codes):
+                    owners = np.repeat(owners, np.diff(starts, append=len(codes)))
                 self.offsets = np.append(0, np.cumsum(np.bincount(owners)))
+                self.order = _stable_order(owners, len(ids))
         self.within: Bools = np.ones(len(codes) - 1, dtype=bool)
         self.within[self.offsets[1:-1] - 1] = False
-        used, strides = {state}, None
+        used, jumps = {state}, None
         if options.time is not None:
             used.add(table.find(options.time))
-            strides = self._order_by_time(table[options.time])
+            jumps = self._order_by_time(table[options.time])
         frequency = None
         if options.frequency is not None:
             used.add(table.find(options.frequency))
@@ -69,27 +72,31 @@ class Long:
         for name in table.named:
             if name not in used:
                 self._keep(data, name)
-        self.sequences = data if self.times is None else self._timed(data, self.times, strides)
+        self.sequences = data if self.times is None else self._timed(data, self.times, jumps)
 
-    def _order_by_time(self, column: pd.Series) -> Ints | None:
-        """Sort each sequence by time, and return the strides on its grid if there is one."""
+    def _order_by_time(self, column: pd.Series) -> Jumps | None:
+        """Sort each sequence by time, and return the jumps on its grid if there is one."""
         times = read_times(column, self.options).take(self.order)
-        if ((times.values[1:] < times.values[:-1]) & self.within).any():
-            owners = np.append(0, np.cumsum(~self.within))
-            by_time = _sorted_within(owners, times.values)
-            self.order = np.arange(len(column))[self.order][by_time]
+        values = ticks(times.values)
+
+        def falls(part: slice) -> bool:
+            return bool(((values[1:][part] < values[part]) & self.within[part]).any())
+
+        if any(by_blocks(falls, len(self.within))):
+            by_time = _sorted_within(self.offsets, values)
+            self.order = by_time if isinstance(self.order, slice) else self.order[by_time]
             times = times.take(by_time)
         self.times = times
         found = find_grid(times, self.within, self.options.step)
         if found is None:
             return None
-        self.grid, strides = found
-        if len(strides) and strides.min() < 1:
-            place = int(np.argmax(strides < 1))
-            before, row = np.arange(len(column))[self.order][place : place + 2]
-            where = first_row(column, np.arange(len(column)) == row)
-            raise off_grid(where, f"row {column.index[before]}", strides[place])
-        return strides
+        self.grid, jumps = found
+        for wrong in np.flatnonzero(jumps.strides < 1)[:1]:
+            rows = np.arange(len(column))
+            before, row = rows[self.order][jumps.rows[wrong] :][:2]
+            where = first_row(column, rows == row)
+            raise off_grid(where, f"row {column.index[before]}", jumps.strides[wrong])
+        return jumps
 
     def _frequency(self, column: pd.Series) -> Ints:
         if self.options.id is None:
@@ -114,44 +121,71 @@ class Long:
         else:
             data.per_position[name] = values
 
-    def _timed(self, data: Sequences, times: Times, strides: Ints | None) -> Sequences:
-        """`data` with its times, their calendar, and a missing value in each hole of the grid."""
+    def _timed(self, data: Sequences, times: Times, jumps: Jumps | None) -> Sequences:
+        """`data` with its times and their calendar, and with gaps if the grid has holes."""
         n_intervals = len(data.codes) - len(data)
-        n_single = 0 if strides is None else n_intervals - int(np.count_nonzero(strides > 1))
-        self.timeline = Timeline(
-            self.grid, times.take([0]), times.take([-1]), n_intervals, n_single
-        )
-        if self.grid is not None and strides is not None and strides.max(initial=1) > 1:
-            repeats = np.append(strides, 1)
-            n_gaps = checked_gaps(repeats.sum(dtype=float) - len(repeats))
-            source = np.repeat(np.arange(len(repeats)), repeats)
-            holes = np.flatnonzero(source[1:] == source[:-1]) + 1
-            places = np.append(0, np.cumsum(repeats))
-            codes, times = data.codes[source], times.take(source)
-            codes[holes] = MISSING
-            for clock in times:
-                if clock is not None:
-                    clock[holes] = self.grid.later(clock[holes], holes - places[source[holes]])
-            data = data.replace(
-                codes=codes,
-                offsets=places[data.offsets],
-                per_position={name: kept[source] for name, kept in data.per_position.items()},
-                n_gaps=n_gaps,
-            )
+        n_single = 0 if jumps is None else n_intervals - len(jumps.rows)
+        first, last = times.take([0]), times.take([-1])
+        self.timeline = Timeline(self.grid, first, last, n_intervals, n_single)
+        if self.grid is not None and jumps is not None and len(jumps.rows):
+            data, times = _with_gaps(data, times, self.grid, jumps)
         derived = {n: v for n, v in times.calendar().items() if not self.table.matches(n)}
         derived[self.table.find(str(self.options.time))] = times.values
         return data.replace(times=times.values, per_position=data.per_position | derived)
 
 
-def _sorted_within(owners: Ints, values: Any) -> Ints:
-    """The stable order by owner, then value; one sort of a joint key where that fits."""
-    if values.dtype.kind in "iM":
-        ticks = values.view(np.int64)
-        low = int(ticks.min())
-        span = int(ticks.max()) - low + 1
-        if span * (int(owners[-1]) + 1) < 2**63:
-            return np.argsort(owners * span + (ticks - low), kind="stable")
-    return np.lexsort((values, owners))
+def _with_gaps(data: Sequences, times: Times, grid: Grid, jumps: Jumps) -> tuple[Sequences, Times]:
+    """A missing value in each hole of the grid. Other columns repeat the row before."""
+    sizes = jumps.strides - 1
+    if (n_gaps := sizes.sum(dtype=float)) > MAX_GAPS:
+        raise InputError(
+            f"The time grid has {n_gaps:,.0f} holes, and the limit is {MAX_GAPS:,}. Look for a "
+            f"mistyped time, or say {option('step', EVENTS)} if rows are just events in order."
+        )
+    before, steps = np.repeat(jumps.rows, sizes), ranges(np.ones_like(sizes), sizes)
+
+    def filled(clock: Any) -> Any:
+        if clock is None:
+            return None
+        later = grid.later(clock[before], steps).astype(clock.dtype)
+        return np.insert(ticks(clock), before + 1, ticks(later)).view(clock.dtype)
+
+    source = np.insert(np.arange(len(data.codes)), before + 1, before) if data.per_position else []
+    return data.replace(
+        codes=np.insert(data.codes, before + 1, MISSING),
+        offsets=data.offsets + np.searchsorted(before, data.offsets),
+        per_position={name: kept[source] for name, kept in data.per_position.items()},
+        n_gaps=len(before),
+    ), Times(*map(filled, times))
+
+
+def _stable_order(keys: Ints, span: int) -> Ints:
+    """What sorts `keys` [n], from 0 to `span` - 1, with ties in order. It overwrites them."""
+    bits = len(keys).bit_length()
+    if span << bits >= 2**63:
+        return np.argsort(keys, kind="stable")
+    # Sorting keys that carry their own place is several times faster than a stable argsort.
+    keys = keys.astype(np.int64, copy=False)
+
+    def mark(part: slice) -> None:
+        keys[part] = keys[part] << bits | np.arange(part.start, part.stop)
+
+    by_blocks(mark, len(keys))
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return keys
+
+
+def _sorted_within(offsets: Ints, values: Any) -> Ints:
+    """The stable order of `values` [row] within each sequence."""
+    owners = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    low = values.min().item()
+    span = values.max().item() - low + 1
+    if values.dtype.kind != "i" or span * len(offsets) >= 2**63:
+        return np.lexsort((values, owners))
+    owners *= span
+    owners += values - low
+    return _stable_order(owners, span * len(offsets))
 
 
 def off_grid(where: str, before: str, stride: int) -> InputError:
@@ -165,12 +199,3 @@ def off_grid(where: str, before: str, stride: int) -> InputError:
         f"{where}, which repeats the time of {before}, and the times lie on a regular grid. "
         f"Remove the duplicate, or tell the sequences apart with {option('id')}. {events}"
     )
-
-
-def checked_gaps(n_gaps: float) -> int:
-    if n_gaps > MAX_GAPS:
-        raise InputError(
-            f"The time grid has {n_gaps:,.0f} holes, and the limit is {MAX_GAPS:,}. Look for a "
-            f"mistyped time, or say {option('step', EVENTS)} if rows are just events in order."
-        )
-    return int(n_gaps)

@@ -111,6 +111,7 @@ def as_matrix(table: Table, options: Options) -> Table | None:
         by_index = table.typed and heads.intersection(map(value_of, frame.index))
         if not by_index or isinstance(frame.index, pd.RangeIndex):
             frame = frame.set_index(table.names[0], drop=True)
+    frame = frame[frame.notna().any(axis=1) | np.array([value_of(x) in heads for x in frame.index])]
     rows = [value_of(label) for label in frame.index]
     shared = len(set(rows).intersection(map(value_of, frame.columns)))
     if not said and (shared < 2 or shared < max(frame.shape) - 2):
@@ -122,7 +123,7 @@ def as_matrix(table: Table, options: Options) -> Table | None:
         )
     frame = frame.fillna(0) if table.typed else frame.astype("str").fillna("0")
     values = np.column_stack([numbers(frame[name], options) for name in frame.columns])
-    if not said and np.isnan(values).any():
+    if not said and np.isnan(values).mean() > 0.5:
         return None
     if values.max() <= 1 and (values % 1 > 0).any():
         raise InputError(

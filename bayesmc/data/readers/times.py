@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bayesmc.data.readers.cells import cast, first_row, is_text, numbers
 from bayesmc.data.readers.options import Options, option
+from bayesmc.data.readers.threads import by_blocks
 from bayesmc.errors import InputError
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -36,23 +37,34 @@ class Times(NamedTuple):
         if self.values.dtype.kind != "M":
             return {}
         clock = self.values if self.local is None else self.local
-        hours = clock.view(np.int64) // 3_600_000_000
-        days = hours // 24
-        first = days.min()
-        dates = pd.DatetimeIndex(np.arange(first, days.max() + 1).astype("M8[D]"))
-        hours -= 24 * days
-        days -= first
-        weekdays = dates.day_of_week.to_numpy(np.int8)[days]
-        return {
-            "hour": hours.astype(np.int8),
-            "weekday": pd.Categorical.from_codes(weekdays, WEEKDAYS, True, validate=False),
-            "month": dates.month.to_numpy(np.int8)[days],
-        }
+        hours, weekdays, months = np.empty((3, len(clock)), dtype=np.int8)
+
+        def fill(part: slice) -> None:
+            hour = ticks(clock[part]) // 3_600_000_000
+            day = hour // 24
+            hours[part] = hour - 24 * day
+            span = np.arange(day.min(), day.max() + 1)
+            day -= span[0]
+            # Day 0, the first of January 1970, was a Thursday.
+            weekdays[part] = ((span + 3) % 7).astype(np.int8).take(day)
+            month = ticks(span.astype("M8[D]").astype("M8[M]"))
+            months[part] = (month % 12 + 1).astype(np.int8).take(day)
+
+        by_blocks(fill, len(clock))
+        named = pd.Categorical.from_codes(weekdays, WEEKDAYS, ordered=True, validate=False)
+        return {"hour": hours, "weekday": named, "month": months}
+
+
+def ticks(values: NDArray[Any]) -> NDArray[Any]:
+    """Times as plain numbers, which NumPy compares faster than datetimes."""
+    return values.view(np.int64) if values.dtype.kind == "M" else values
 
 
 def read_times(column: pd.Series, options: Options) -> Times:
-    if (absent := column.isna()).any():
-        raise InputError(f"{first_row(column, absent)}. Give every row a time, or drop the row.")
+    if column.hasnans:
+        raise InputError(
+            f"{first_row(column, column.isna())}. Give every row a time, or drop the row."
+        )
     times = _parse(column, options)
     values = times.values
     if values.dtype.kind != "i" and (wrong := ~np.isfinite(values)).any():
@@ -82,7 +94,9 @@ def _parse(column: pd.Series, options: Options) -> Times:
             if (fast := cast(column, pa.timestamp("us"))) is not None:
                 return Times(fast)
             if (fast := cast(column, pa.timestamp("us", "UTC"))) is not None:
-                if column.str.endswith("Z").all():
+                if all(
+                    by_blocks(lambda part: column.iloc[part].str.endswith("Z").all(), len(column))
+                ):
                     return Times(fast)
                 clock = column.str.replace(_OFFSET, r"\1", regex=True)
                 return Times(fast, cast(clock, pa.timestamp("us")))
