@@ -148,10 +148,11 @@ def _print_result(result: Any, form: str) -> None:
     frame = pd.DataFrame(result.mean_rows(contexts), columns=map(str, result.space.to_labels))
     frame.index = counts.context_labels(contexts).rename(None)
     frame.insert(0, "n", counts.totals[shown].astype(int), allow_duplicates=True)
-    which = f"the {len(shown)} commonest of {len(counts.totals):,} contexts"
-    print(
-        f"\nNext-state probabilities for {which if len(shown) < len(counts.totals) else 'each context'}"
+    cut = len(shown) < len(counts.totals)
+    which = (
+        f"the {len(shown)} commonest of {len(counts.totals):,} contexts" if cut else "each context"
     )
+    print(f"\nNext-state probabilities for {which}")
     print(frame.to_string(float_format="{:.3f}".format))
 
 

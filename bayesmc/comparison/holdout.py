@@ -14,7 +14,7 @@ from bayesmc.models.base import Model
 from bayesmc.results.questions import Questions
 
 _HOW = {
-    "time": "the latest by time",
+    "time": "the latest positions",
     "sequence": "whole sequences drawn with the seed",
     "end": "the end of each sequence",
 }
@@ -49,7 +49,7 @@ class Holdout:
         ahead = f", {self.options.horizon} steps ahead" * (self.options.horizon > 1)
         return (
             f"holdout_score fits {self.train.n_obs:,} positions and scores {self.test.sum():,}"
-            f"{ahead}; the split is by {self.options.split}: {_HOW[self.options.split]}."
+            f"{ahead}; split by {self.options.split}, it holds out {_HOW[self.options.split]}."
         )
 
     def score(self, model: Model, progressbar: bool) -> float:

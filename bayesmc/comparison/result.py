@@ -10,6 +10,7 @@ from bayesmc.comparison.options import Options
 from bayesmc.comparison.splits import coverage
 from bayesmc.comparison.text import as_text, sections
 from bayesmc.comparison.verdict import Verdict
+from bayesmc.comparison.views import ComparisonViews
 from bayesmc.data.counts import Counts
 from bayesmc.data.joining import combined
 from bayesmc.data.sequences import Sequences
@@ -19,7 +20,7 @@ from bayesmc.results.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(ComparisonViews):
     """Models compared on identical observations. Made by `compare`.
 
     Attributes

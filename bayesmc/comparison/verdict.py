@@ -89,7 +89,7 @@ def _loo(
     if close:
         sentences = [
             f"LOO ranks {best} first, but cannot separate it from {_and(close)}: a real "
-            f"difference is {rule}."
+            f"difference would be {rule}."
         ]
         if worse:
             sentences.append(f"{_and(worse)} {'is' if len(worse) == 1 else 'are'} clearly worse.")

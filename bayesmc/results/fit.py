@@ -10,12 +10,13 @@ from bayesmc.arrays import Floats
 from bayesmc.data.joining import combined
 from bayesmc.inference.batch import Batch, Cells
 from bayesmc.results.questions import Questions
+from bayesmc.results.views import ResultViews
 
 if TYPE_CHECKING:
     from bayesmc.models.base import Model
 
 
-class Fit(Questions):
+class Fit(Questions, ResultViews):
     """A model at its MAP, which under flat priors is the maximum-likelihood estimate.
 
     Made by `Model.fit`. Hierarchical models have no mode: theirs holds posterior-mean rows, as

@@ -15,6 +15,7 @@ from bayesmc.inference.batch import Batch, Cells
 from bayesmc.inference.convergence import Diagnostics
 from bayesmc.inference.criteria import Elpd, Pointwise
 from bayesmc.results.questions import Questions
+from bayesmc.results.views import ResultViews
 
 if TYPE_CHECKING:
     from bayesmc.models.base import Model
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 MAX_POINTWISE = 2 * 10**7
 
 
-class Posterior(Questions):
+class Posterior(Questions, ResultViews):
     """Draws from a model's posterior. Made by `Model.sample`.
 
     Attributes
