@@ -188,6 +188,10 @@ def test_wide_rows_end_where_their_values_do(saved):
         ("a,b,c\nb,c,a\n", ["abc", "bca"]),
         ("a,b\na,b\nb,a\n", ["ab", "ab", "ba"]),
         ("w1,w2\na,b\n", ["ab"]),
+        (",a,b\nb,b,a\n", ["Noneab", "bba"]),
+        (",0,1\n0,1,1\n1,0,1\n", ["11", "01"]),
+        ("a\nb,a,b\nb,a,a\n", ["a", "bab", "baa"]),
+        ("a,b,a\n", ["aba"]),
         ("2019,2020\n1,2\n", ["12"]),
         ("2,1\n1,1\n", ["21", "11"]),
         ("0,1,2\na,b,a\n", ["aba"]),
@@ -212,6 +216,8 @@ def test_a_closing_total_is_left_out_with_a_warning(saved):
         ("% key\nhome news\n% data\n1 2 \r\n2 \r\n", {}, [[1, 2], [2]]),
         ("# first\na b a\n# second\nb c\n", {}, [["a", "b", "a"], ["b", "c"]]),
         ("sun\nrain\nsun\n", {}, [["sun", "rain", "sun"]]),
+        ("b a\nb\na\nb\n", {}, [["b", "a"], ["b"], ["a"], ["b"]]),
+        ("hi\nthe cat sat\nthe dog\n", {}, [["hi"], ["the", "cat", "sat"], ["the", "dog"]]),
         ("abb\nba\n", {"split_on": ""}, [["a", "b", "b"], ["b", "a"]]),
         ("a b\na b\na b\n", {"layout": "long"}, [["a b"] * 3]),
         (">x one\nACgt\nNRa\n>y\nT-G\n", {}, [[*"ACGT", None, None, "A"], ["T", None, "G"]]),
@@ -271,3 +277,26 @@ def test_the_command_line_offers_every_option(saved):
     options = set(inspect.signature(read).parameters) - {"source"}
     assert options == {field.name for field in fields(Options)} <= set(vars(args))
     assert "--no-header" in parser.format_help()
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["1", "1", "2", "02", "2.0", "NA"]),
+            st.sampled_from(["1", "2", "3"]),
+            st.sampled_from(["1", "2", "1.0", "01", "", "NA", "NaN", "nan", "0.5", "TRUE", "2E1"]),
+        ),
+        max_size=3,
+    ),
+    st.sampled_from(["", "\n", "id,t,s\n"]),
+    st.sampled_from(["", '"']),
+)
+def test_large_files_are_parsed_as_small_ones_are(tmp_path, monkeypatch, late, filler, pad):
+    for module in ("files", "delimited"):
+        monkeypatch.setattr(f"bayesmc.data.readers.{module}.HEAD", 64)
+    rows = "".join(",".join(pad + cell + pad for cell in row) + "\n" for row in late)
+    text = "id,t,s\n" + "1,1,1\n2,2,2\n" * 1100 + filler + rows
+    (tmp_path / "large.csv").write_text(text)
+    options = {"state": "s", "id": "id", "time": "t", "step": "events"}
+    fast, plain = (read(file, **options) for file in (tmp_path / "large.csv", io.StringIO(text)))
+    assert (fast.to_lists(), fast.ids.tolist()) == (plain.to_lists(), plain.ids.tolist())

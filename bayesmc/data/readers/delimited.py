@@ -55,7 +55,8 @@ class Delimited:
             self.separator = NO_SEPARATOR  # A mark inside a few labels of one column.
             rows, ends = self._rows(lines)
         spaced = self.separator == NO_SEPARATOR and file.suffix not in (".csv", ".tsv")
-        if spaced and options.names and not any([str(options.state)] == row for row in rows):
+        alone = (squeezed(row[0]) == squeezed(options.state) for row in rows if row)
+        if spaced and options.names and not any(alone):
             self.separator = " "
             rows, ends = self._rows(lines)
         first, names = find_header(rows, options)
@@ -65,7 +66,7 @@ class Delimited:
             numbered = len({row[0] for row in body if len(row) == len(names) + 1}) == len(body)
             if numbered and (self.separator in " \t" or lines[ends[first]].startswith('"')):
                 names = ["", *names]  # R's write.table gives its row names no heading.
-            elif len(names) == 1 and options.separator is None:
+            elif len(names) == 1 and options.separator is None and options.columns is None:
                 self.separator, self.width = NO_SEPARATOR, 1
             elif wide := [n for n, row in enumerate(rows[first:]) if any(row[len(names) :])]:
                 raise InputError(
@@ -76,6 +77,7 @@ class Delimited:
         self.names = names + [""] * (self.width - len(names))
         self.skip = skip + first
         self.options, self.body = options, body
+        self.spaced = any(line[0] == " " or f"{self.separator} " in line for line in lines[first:])
         self._padded: dict[bool, bool] = {}
 
     def _rows(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
@@ -151,9 +153,12 @@ class Delimited:
             squeezed, [named, *named.split(",")]
         )
 
+    def _sample(self, place: int) -> set[str]:
+        return {row[place] for row in self.body if place < len(row)} - {""}
+
     def _fast_type(self, place: int) -> str | None:
         """How to parse a column, judging by its first cells; None lets pandas infer."""
-        sample = {row[place] for row in self.body if place < len(row)} - {""}
+        sample = self._sample(place)
         if self._is(place, "time"):
             return None if self.options.date_format is None else "str"
         codes = all(map(is_number, sample)) and any(isinstance(value_of(x), str) for x in sample)
@@ -168,7 +173,11 @@ class Delimited:
             return True
         if dtype.kind not in ("i" if self._is(place, "id") else "if"):
             return False
-        return self._is(place, "time") or not self._has_padded_number(bool(place))
+        if self._is(place, "time"):
+            return True
+        # Among whole numbers, a float may have been a code such as 2E4.
+        expected = dtype.kind == "i" or any("." in cell for cell in self._sample(place))
+        return expected and not self.spaced and not self._has_padded_number(bool(place))
 
     def _has_padded_number(self, later_column: bool) -> bool:
         """Whether a cell in the first column, or in a later one, starts with 0 and a digit."""
@@ -178,7 +187,7 @@ class Delimited:
 
             def search(part: slice) -> bool:
                 block = data[4 * part.start : 4 * part.stop + 2]
-                zero = (block[:-2] == mark) & (block[1:-1] == ord("0"))
+                zero = ((block[:-2] == mark) | (block[:-2] == ord('"'))) & (block[1:-1] == ord("0"))
                 return bool(zero.any() and (zero & (block[2:] - np.uint8(ord("0")) < 10)).any())
 
             self._padded[later_column] = any(by_blocks(search, len(data) // 4 + 1))

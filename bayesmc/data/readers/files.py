@@ -98,6 +98,7 @@ class File:
                 )
             name = "utf-8" if found.encoding == "ascii" else found.encoding
         try:
+            "a".encode(name)
             return codecs.lookup(name).name
         except LookupError:
             raise InputError(f"There is no encoding {name!r}; try 'utf-8' or 'cp1252'.") from None

@@ -119,7 +119,7 @@ def _shortest(times: Times, within: Bools, clock: str) -> tuple[Grid, int, int]:
     """
     slack = 1 + _ROUNDING if times.values.dtype.kind == "f" else 1
 
-    def survey(part: slice) -> tuple[float, int, int]:
+    def survey(part: slice) -> tuple[float, Any, Any]:
         intervals = _intervals(times, clock, part)
         ties = np.count_nonzero((intervals == 0) & within[part])
         counted = (intervals > 0) & within[part]

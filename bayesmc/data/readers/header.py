@@ -11,7 +11,7 @@ from bayesmc.errors import InputError
 type Rows = list[list[str]]
 
 # Words that name a column of states, and are not states themselves.
-_COLUMN_WORD = re.compile(
+COLUMN_WORD = re.compile(
     r"(.*[ _.])?(state|status|activity|event|action|weather|direction|symbol|label|category|class"
     r"|value|sequence|phrase|behaviou?r|observation|outcome|condition|regime|rating|type|code"
     r"|name|word|token|level|stage)s?"
@@ -82,19 +82,30 @@ def _has_corner(top: list[str], below: Rows) -> bool:
     names = [row[left] for row in rows if len(row) > left]
     if not (heads and all(heads) and all(names)) or len(set(heads)) < len(heads):
         return False
-    square = len(set(heads).intersection(names)) >= max(2, len(heads) - 1, len(names) - 1)
-    counts = all(is_number(cell) for cell in rows[0][left + 1 :] if cell)
-    matrix = square and counts and not is_number(top[left]) and top[left] not in names
-    return len(set(names)) == len(names) and (not top[left] or matrix)
+    if len(set(names)) < len(names):
+        return False
+    body = {cell for row in rows for cell in row[left + 1 :] if cell}
+    square = len(set(heads).intersection(names)) >= max(2, len(names) - 1)
+    if square and all(map(is_number, body)) and not is_number(top[left]) and top[left] not in names:
+        return True
+    return not top[left] and (body.isdisjoint(heads) or _count_up(names))
+
+
+def _count_up(cells: list[str]) -> bool:
+    if len(cells) < 2 or not cells[0].isdecimal():
+        return False
+    return cells == [str(int(cells[0]) + step) for step in range(len(cells))]
 
 
 def _names_columns(top: list[str], below: Rows) -> bool:
     if _has_corner(top, below):
         return True
+    if not any(map(any, below)) and len(set(filter(None, top))) < filled(top):
+        return False
     below = [row for row in below if row != top] or below
     columns = [{row[at] for row in below if at < len(row)} - {""} for at in range(len(top))]
     cells = [(cell, column) for cell, column in zip(top, columns, strict=True) if cell]
-    seen = set().union(*columns)
+    seen = set().union(*below)
     numbers = [cell for cell, _ in cells if is_number(cell)]
     words = [(cell, column) for cell, column in cells if not is_number(cell)]
     if any(cell in seen for cell, _ in words):
@@ -102,8 +113,7 @@ def _names_columns(top: list[str], below: Rows) -> bool:
     odd = (_unlike(x, [*column - MISSING_WORDS]) for x, column in words if x not in MISSING_WORDS)
     if not numbers or any(odd):
         return True
-    counting = len(numbers) > 1 and numbers[0].isdigit()
-    if counting and numbers == [str(int(numbers[0]) + step) for step in range(len(numbers))]:
+    if _count_up(numbers):
         if not seen.issuperset(numbers):
             return True
     elif seen.intersection(numbers):
@@ -139,7 +149,7 @@ def _one_column(rows: Rows, held: list[int], options: Options) -> Header:
             has_header = False
             if is_number(cell) and rest and not declared and not any(map(is_number, rest)):
                 raise _undecided(cell)
-        elif declared or _unlike(cell, rest) or _COLUMN_WORD.fullmatch(name_key(cell)):
+        elif declared or _unlike(cell, rest) or COLUMN_WORD.fullmatch(name_key(cell)):
             has_header = True
         elif options.split_on is not None and (not options.split_on or options.split_on in cell):
             has_header = False
@@ -153,7 +163,7 @@ def _unlike(cell: str, rest: list[str]) -> bool:
     rest = [other for other in rest if other[0] != "#"]  # A spreadsheet's errors.
     if all(map(is_number, rest)) or {other.lower() for other in rest} <= {"true", "false"}:
         return True
-    return len(cell) > 2 and all(len(other) == 1 for other in rest)
+    return len(cell) > 2 and " " not in cell and all(len(other) == 1 for other in rest)
 
 
 def _undecided(text: str) -> InputError:

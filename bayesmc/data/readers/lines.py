@@ -8,9 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesmc.data.readers.cells import is_number
+from bayesmc.data.readers.cells import is_number, name_key
 from bayesmc.data.readers.delimited import NO_SEPARATOR, find_separator
 from bayesmc.data.readers.files import File
+from bayesmc.data.readers.header import COLUMN_WORD
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.options import Options, option
 from bayesmc.data.sequences import Sequences
@@ -46,24 +47,35 @@ class Lines:
             return True
         mark = None if self.separator == " " else self.separator
         rows = [[cell.strip() for cell in line.split(mark)] for line in self.head]
-        if all(len(row) == 1 or row[0].startswith('"') for row in rows[len(rows) // 4 :]):
-            if all(len(line) > 30 for line in self.head) and len(set(self.head)) == len(rows):
+        if not rows or COLUMN_WORD.fullmatch(name_key(self.head[0])):
+            return False
+        alone = {row[0] for row in rows if len(row) == 1}
+        several = [row for row in rows if len(row) > 1 and not row[0].startswith('"')]
+        # What stands above single words, and is not made of them, is a title.
+        if not several or (
+            all(len(row) == 1 for row in rows[len(rows) // 4 + 1 :])
+            and len(alone) > 1
+            and not any(alone.intersection(row) for row in several)
+        ):
+            long = len(rows) == 1 or min(map(len, self.head)) > 30
+            if long and len(set(self.head)) == len(rows) and len(self.head[0]) > 1:
                 raise InputError(
-                    "Each line is one long word. If each character is an observation, say "
+                    "Each line is one word. If each character is an observation, say "
                     f"{option('split_on', '')}; if each line is, {option('layout', 'long')}."
                 )
-            if all(len(row) == 1 or '"' in row[0] for row in rows) or not is_number(rows[0][0]):
-                return False
+            return False
         below = {cell for row in rows[1:] for cell in row}
-        repeats = any(len(set(row)) < len(row) for row in rows)
-        if len(rows) > 1 and below.isdisjoint(rows[0]) and len(set(rows[0])) == len(rows[0]):
-            if len({len(row) for row in rows}) == 1 or not repeats:
+        if below and below.isdisjoint(rows[0]) and len(set(rows[0])) == len(rows[0]):
+            rectangular = len({len(row) for row in rows}) == 1
+            if rectangular and mark is not None:
                 return False
-            if all(map(is_number, below)) and not any(map(is_number, rows[0])):
+            if rectangular or (all(map(is_number, below)) and not any(map(is_number, rows[0]))):
                 raise InputError(
-                    f"The first line, {self.head[0][:60]!r}, is unlike the rest. Leave it out with "
-                    f"{option('skip', 1)}, or keep it with {option('layout', 'lines')}."
+                    f"The first line, {self.head[0][:60]!r}, is unlike the rest. If it names "
+                    f"columns, choose one with {option('state')}. If lines are sequences, keep it "
+                    f"with {option('layout', 'lines')} or leave it out with {option('skip', 1)}."
                 )
+        repeats = any(len(set(row)) < len(row) for row in rows)
         if len(set(self.head)) <= len(rows) / 3 and not repeats and not all(map(is_number, below)):
             raise InputError(
                 f"A line such as {max(self.head, key=len)[:60]!r} could be one label or a "

@@ -150,11 +150,12 @@ def _with_gaps(data: Sequences, times: Times, grid: Grid, jumps: Jumps) -> tuple
         later = grid.later(clock[before], steps).astype(clock.dtype)
         return np.insert(ticks(clock), before + 1, ticks(later)).view(clock.dtype)
 
-    source = np.insert(np.arange(len(data.codes)), before + 1, before) if data.per_position else []
+    kept = data.per_position
+    source = np.insert(np.arange(len(data.codes)), before + 1, before) if kept else None
     return data.replace(
         codes=np.insert(data.codes, before + 1, MISSING),
         offsets=data.offsets + np.searchsorted(before, data.offsets),
-        per_position={name: kept[source] for name, kept in data.per_position.items()},
+        per_position={name: values[source] for name, values in kept.items()},
         n_gaps=len(before),
     ), Times(*map(filled, times))
 

@@ -68,6 +68,15 @@ class Options:
             one_of(name, getattr(self, name), True, False)
         if self.skip is not None:
             whole_number("skip", self.skip)
+        for name in ("split_on", "date_format", "separator", "encoding"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"{name} must be text, not {getattr(self, name)!r}.")
+        for name in ("states", "columns"):
+            value = getattr(self, name)
+            if value is not None and not isinstance(value, str):
+                if not isinstance(value, Iterable) or not (listed := tuple(value)):
+                    raise InputError(f"{name} must list one or more names, not {value!r}.")
+                object.__setattr__(self, name, listed)
         if self.separator is not None and (len(self.separator) != 1 or self.separator > "~"):
             raise InputError(f"separator must be one ASCII character, not {self.separator!r}.")
         if self.step is not None and self.time is None:
@@ -77,8 +86,6 @@ class Options:
                 f"{option('columns')} reads a sequence from each row, so it does not go with "
                 "state, time or context, which read an observation from each row. Give one kind."
             )
-        if self.states is not None:
-            object.__setattr__(self, "states", tuple(self.states))
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:

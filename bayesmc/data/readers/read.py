@@ -12,7 +12,7 @@ from bayesmc.data.readers.files import File, is_file
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.lines import Lines
 from bayesmc.data.readers.long import Long
-from bayesmc.data.readers.options import Name, Options
+from bayesmc.data.readers.options import Name, Options, option
 from bayesmc.data.readers.sources import kind_of, read_rows, tables
 from bayesmc.data.readers.table import Table
 from bayesmc.data.readers.tallies import as_matrix, count_columns, read_counts
@@ -121,7 +121,8 @@ def _read_table(table: Table, options: Options) -> Sequences | Counts:
     if len(table.names) == 1 and not table.typed:
         table = table.with_frame(table.frame.iloc[: table.last_filled()])
     if table.frame.empty:
-        raise InputError("The table is empty: it has no rows of data.")
+        way_out = f" If its one row is data, say {option('header', False)}." * (not table.typed)
+        raise InputError(f"The table is empty: it has no rows of data.{way_out}")
     if (matrix := as_matrix(table, options)) is not None:
         return read_counts(matrix, replace(options, context="from", state="to", frequency="count"))
     table = table.without_total()

@@ -103,11 +103,16 @@ def as_matrix(table: Table, options: Options) -> Table | None:
     frame, said = table.frame, options.layout == "matrix"
     if not said and (options.names or options.layout or len(frame) > 2 * len(table.names) + 2):
         return None
+    if len(table.names) < 2 and not said:
+        return None
     heads = set(map(value_of, table.names))
     if table.typed and (value_of(table.names[0]) in map(value_of, frame.index)):
         if not said and isinstance(frame.index, pd.RangeIndex):
             return None
-    elif frame.iloc[:, 0].is_unique and value_of(table.names[0]) not in frame.iloc[:, 0].tolist():
+    elif (
+        frame.iloc[:, 0].astype("str").is_unique
+        and value_of(table.names[0]) not in frame.iloc[:, 0].tolist()
+    ):
         by_index = table.typed and heads.intersection(map(value_of, frame.index))
         if not by_index or isinstance(frame.index, pd.RangeIndex):
             frame = frame.set_index(table.names[0], drop=True)
