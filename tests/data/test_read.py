@@ -259,10 +259,11 @@ def test_counts_with_markers_and_groups_survive_a_round_trip(saved):
 
 @pytest.mark.parametrize("margins", [False, True])
 @pytest.mark.parametrize("labels", ["abc", (0, 1, 2), (1, 2, 3)])
-def test_a_matrix_is_read_as_counts(saved, labels, margins):
+def test_a_matrix_is_read_as_counts(labels, margins):
     values = np.random.default_rng(0).choice(list(labels), 30)
     matrix = pd.crosstab(values[:-1], values[1:], margins=margins)
-    for source in (matrix, matrix.reset_index(), saved(matrix.rename_axis(None).to_csv())):
+    texts = matrix.rename_axis(None).to_csv(), matrix.to_csv().replace("\n", ",\n")
+    for source in (matrix, matrix.reset_index(), *map(io.StringIO, texts)):
         pd.testing.assert_frame_equal(read(source).to_frame(), Counts(values, 1).to_frame())
 
 

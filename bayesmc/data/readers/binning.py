@@ -12,8 +12,10 @@ from bayesmc.data.readers.options import as_list, option
 from bayesmc.data.states import MISSING, plain
 from bayesmc.errors import InputError, whole_number
 
-_POINTS = ("N", "NNE", "NE", "ENE", "E", "ESE", "SE", "SSE")
-_POINTS += ("S", "SSW", "SW", "WSW", "W", "WNW", "NW", "NNW")  # type: ignore[assignment]
+_POINTS = (
+    *("N", "NNE", "NE", "ENE", "E", "ESE", "SE", "SSE"),
+    *("S", "SSW", "SW", "WSW", "W", "WNW", "NW", "NNW"),
+)
 
 
 @dataclass(frozen=True)

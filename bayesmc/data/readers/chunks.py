@@ -22,8 +22,8 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace
 from bayesmc.errors import InputError
 
-# Lines or rows of a file, or the next chunk of an iterable, before their states are encoded.
-type Raw = Table | Chunk | Any
+# A Chunk, or what becomes one: a Table, a frame, or anything that Sequences takes.
+type Raw = Any
 
 
 @dataclass(frozen=True)

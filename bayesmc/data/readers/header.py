@@ -79,6 +79,8 @@ def _has_corner(top: list[str], below: Rows) -> bool:
         return False
     left = next(place for place, cell in enumerate(rows[0]) if cell)
     heads = top[left + 1 : len(rows[0])]
+    while heads and not heads[-1]:
+        heads.pop()
     names = [row[left] for row in rows if len(row) > left]
     if not (heads and all(heads) and all(names)) or len(set(heads)) < len(heads):
         return False
