@@ -1,0 +1,1 @@
+"""The figures as matplotlib axes. The report draws the same summaries without matplotlib."""

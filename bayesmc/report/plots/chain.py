@@ -1,0 +1,195 @@
+"""Plots of a chain: its graph, its marginals over time, and sequences that it simulates."""
+
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import FancyArrowPatch, Patch
+from matplotlib.transforms import ScaledTranslation, Transform
+
+from bayesmc.arrays import Floats, Ints, Seed
+from bayesmc.chain.replicates import replicates
+from bayesmc.data.counts import Counts
+from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.windows import POSITION
+from bayesmc.errors import InputError, whole_number
+from bayesmc.report.plots import canvas
+from bayesmc.report.plots.canvas import AS_TYPED, BLUE, INK, PALETTE
+from bayesmc.report.spread import Spread
+from bayesmc.report.subsample import openings
+
+if TYPE_CHECKING:
+    from bayesmc.chain.markov_chain import MarkovChain
+
+MOST_NODES = 30
+MOST_COLOURS = 20
+_MOST_ARROWS = 60
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
+
+
+def plot_graph(chain: "MarkovChain", states: Any, threshold: float | None, ax: Axes | None) -> Axes:
+    codes = np.arange(len(chain.states)) if states is None else chain._listed(states, "states")
+    if not 0 < len(codes) <= MOST_NODES:
+        raise InputError(f"A graph shows 1 to {MOST_NODES} states. Choose them with states=.")
+    if not (threshold is None or (isinstance(threshold, Real) and 0 <= threshold <= 1)):
+        raise InputError(f"threshold is a probability, such as 0.05, not {threshold!r}.")
+    matrix, how = _one_step(chain, codes)
+    if threshold is None:
+        levels = (0.01, 0.02, 0.05, 0.1)
+        threshold = next((p for p in levels if (matrix >= p).sum() <= _MOST_ARROWS), 0.2)
+    size = np.clip(4.5 + 0.25 * len(codes), 5, 9)
+    ax = canvas.panel(ax, size, size)
+    angles = np.pi / 2 - 2 * np.pi * np.arange(len(codes)) / len(codes)
+    places = np.column_stack([np.cos(angles), np.sin(angles)])
+    box = {"boxstyle": "round,pad=0.45", "facecolor": "#e3f0f8", "edgecolor": BLUE}
+    nodes = [
+        ax.text(x, y, str(chain.states[code]), bbox=box, **_CENTRED, **AS_TYPED).get_bbox_patch()
+        for (x, y), code in zip(places, codes, strict=True)
+    ]
+    edges = np.argwhere((matrix >= threshold) & (matrix > 0))
+    for i, j in edges:
+        if i == j:
+            # A loop is laid out in inches from its node, whose size does not follow the axes.
+            frame = ax.figure.dpi_scale_trans + ScaledTranslation(*places[i], ax.transData)
+            side = 1 if places[i, 1] > -0.01 else -1
+            ends = side * np.array([[-0.09, 0.14], [0.09, 0.14]])
+            _arrow(ax, ends, -2.6, matrix[i, i], frame)
+            _chance(ax, np.array([0, 0.47 * side]), matrix[i, i], frame)
+            continue
+        bend, (dx, dy) = 0.16, places[j] - places[i]
+        _arrow(ax, places[[i, j]], bend, matrix[i, j], ax.transData, (nodes[i], nodes[j]))
+        if len(edges) <= _MOST_ARROWS:
+            # A point on the arrow's quadratic curve, off centre so that crossing labels part.
+            spot = places[i] + 0.4 * np.array([dx, dy]) + 0.48 * bend * np.array([dy, -dx])
+            _chance(ax, spot, matrix[i, j], ax.transData)
+    ax.set(xlim=(-1.35, 1.35), ylim=(-1.35, 1.35), aspect="equal")
+    ax.set_axis_off()
+    ax.set_title(f"Transitions with a probability of {threshold:g} or more{how}", size="medium")
+    return ax
+
+
+def _arrow(
+    ax: Axes, ends: Floats, bend: float, chance: float, frame: Transform, nodes: Any = (None, None)
+) -> None:
+    """An arrow between `ends` [2, xy], cut at the outlines of `nodes`."""
+    arrow = FancyArrowPatch(
+        *map(tuple, ends),
+        arrowstyle="-|>",
+        connectionstyle=f"arc3,rad={bend}",
+        mutation_scale=11,
+        patchA=nodes[0],
+        patchB=nodes[1],
+        transform=frame,
+        linewidth=0.7 + 2 * chance,
+        color=INK,
+        alpha=0.4 + 0.45 * chance,
+        clip_on=False,
+        # After the nodes, whose outlines are known only once they are drawn.
+        zorder=4,
+    )
+    ax.add_artist(arrow)
+
+
+def _chance(ax: Axes, spot: Floats, chance: float, frame: Transform) -> None:
+    plate = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
+    x, y = spot
+    ax.text(x, y, f"{chance:.2f}", size=8, bbox=plate, transform=frame, zorder=5, **_CENTRED)
+
+
+def _one_step(chain: "MarkovChain", codes: Ints) -> tuple[Floats, str]:
+    """P(next | latest state) [from, to] among `codes`, and how it was found if not exactly."""
+    dynamics, space = chain.dynamics, chain.dynamics.space
+    matrix, leaves = np.zeros((len(codes), len(space))), codes != dynamics.end_code
+    varies = POSITION in dynamics.groupings and POSITION not in chain.groups
+    if chain.order <= 1 and dynamics.n_components == 1 and not varies:
+        groups = np.tile(chain._group_row(), (leaves.sum(), 1))
+        contexts = np.hstack([groups, codes[leaves, None][:, : chain.order]])
+        matrix[leaves, : space.n_to] = dynamics.mean().rows(contexts, slice(1), 0)[0]
+        return matrix[:, codes], ""
+    length = min(dynamics.n_positions or 10**9, max(500, 10 * chain.order))
+    mean = chain.from_dynamics(dynamics.mean(), chain.groups)
+    pairs = Counts(mean.simulate(length, max(1, 200_000 // length), random_seed=0), 1)
+    table = pairs.dense(pairs.find(codes[:, None]))
+    matrix[:, : space.n_to] = table / table.sum(axis=1, keepdims=True).clip(1)
+    return matrix[:, codes], "\ngiven the latest state alone, in simulated sequences"
+
+
+def plot_marginals(
+    chain: "MarkovChain", length: int | None, given: Any, states: Any, ax: Axes | None
+) -> Axes:
+    answer = chain.marginals(length, given=given)
+    laws = answer.values.reshape(-1, *answer.shape[-2:])
+    if "weight" in answer.coords:
+        # Evidence reweights the draws; systematic resampling makes them count equally again.
+        total = np.cumsum(answer["weight"].values)
+        laws = laws[np.searchsorted(total, (np.arange(len(laws)) + 0.5) / len(laws) * total[-1])]
+    if states is None:
+        codes = np.sort(np.argsort(-laws.mean(axis=(0, 1)), kind="stable")[: len(PALETTE)])
+    else:
+        codes = chain._listed(states, "states")
+    spread, time = Spread.of(laws[..., codes]), np.arange(laws.shape[1])
+    ax, key = canvas.panel(ax), []
+    for place, (code, color) in enumerate(zip(codes, _colours(len(codes)), strict=True)):
+        mean, low, _, _, high = spread.at((slice(None), place))
+        if len(laws) > 1:
+            ax.fill_between(time, low, high, color=color, alpha=0.2, linewidth=0)
+        key.append((ax.plot(time, mean, color=color)[0], str(chain.states[code])))
+    ax.set_ylim(bottom=0)
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    canvas.legend(ax, key)
+    title = "Each state over time" + ", with 90% bands" * (len(laws) > 1)
+    title += f" ({len(codes)} of {len(chain.states):,} states)" * (len(codes) < len(chain.states))
+    canvas.name(ax, title, "position", "probability")
+    return ax
+
+
+def plot_carpet(
+    chain: "MarkovChain", data: Any, rows: int, width: int, random_seed: Seed, ax: Any
+) -> Any:
+    rows, width = whole_number("rows", rows, 1), whole_number("width", width, 1)
+    if isinstance(data, Counts):
+        raise InputError("A carpet needs the sequences themselves, not their counts.")
+    data, rng = as_sequences(data, chain.dynamics.space), np.random.default_rng(random_seed)
+    real = openings(data, rows, rows * width if data.n_sequences == 1 else width, rng)
+    simulated = replicates(real, chain.tape_of(real), 1, rng)[0]
+    one = len(real) == 1
+    if one:
+        width = min(width, int(np.sqrt(4 * len(real.codes))) + 1)
+    else:
+        width = min(width, int(real.lengths.max()))
+
+    n_own = len(data.space.own)
+    shown = np.sort(np.argsort(-data.state_counts[:n_own], kind="stable")[:MOST_COLOURS])
+    colours = np.tile(to_rgba_array("0.8"), (len(data.space) + 1, 1))
+    colours[shown], colours[n_own:] = _colours(len(shown)), (1, 1, 1, 0)
+    axes = canvas.panels(ax, 2, 5, 4, columns=2)
+    for panel, part, title in zip(axes, (real, simulated), ("Real", "Simulated"), strict=True):
+        grid = _wrapped(part, rows, width) if one else _stacked(part, width)
+        panel.imshow(colours[grid], aspect="auto", interpolation="nearest")
+        down = f"line of {width} positions" if one else "sequence, sorted"
+        canvas.name(panel, title, "position" + " in the line" * one, down)
+    key = [(Patch(color=colours[code]), str(data.states[code])) for code in shown]
+    canvas.legend(axes[1], key + [(Patch(color="0.8"), "others")] * (len(shown) < n_own))
+    return np.array(axes)
+
+
+def _wrapped(data: Sequences, rows: int, width: int) -> Ints:
+    """One sequence as lines of text are [line, position]."""
+    codes = data.codes[: rows * width]
+    return np.pad(codes, (0, -len(codes) % width), constant_values=-1).reshape(-1, width)
+
+
+def _stacked(data: Sequences, width: int) -> Ints:
+    """The sequences' openings [sequence, position], sorted so that like lies beside like."""
+    places = (data.offsets[:-1, None] + np.arange(width)).clip(max=len(data.codes) - 1)
+    grid = np.where(np.arange(width) < data.lengths[:, None], data.codes[places], -1)
+    return grid[np.lexsort(grid.T[::-1])]
+
+
+def _colours(n: int) -> Floats:
+    """RGBA [n, 4]. Past the palette, an ordered map that is also safe under colour blindness."""
+    few = n <= len(PALETTE)
+    return to_rgba_array(PALETTE[:n]) if few else colormaps["viridis"](np.linspace(0, 1, n))

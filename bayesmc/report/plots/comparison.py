@@ -1,0 +1,72 @@
+"""Plots of a comparison."""
+
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesmc.comparison.verdict import LEAST_DIFFERENCE
+from bayesmc.report import standing
+from bayesmc.report.plots import canvas
+from bayesmc.report.plots.canvas import BLUE, GREY, PALETTE
+
+if TYPE_CHECKING:
+    from bayesmc.comparison.result import Comparison
+
+
+def plot_standing(result: "Comparison", criterion: str | None, ax: Axes | None) -> Axes:
+    if criterion is None:
+        criterion = next(iter(standing.available(result)), "bic")
+    frame = standing.standing(result, criterion)
+    ax = canvas.panel(ax, height=1.4 + 0.34 * len(frame))
+    behind, error, close = (frame[column].to_numpy() for column in frame)
+    rows, key = np.arange(len(frame)), []
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    if criterion == "loo":
+        band = ax.axvspan(0, LEAST_DIFFERENCE, color=BLUE, alpha=0.08, linewidth=0)
+        colors = np.where(close, BLUE, GREY).tolist()
+        bars = ax.hlines(rows, behind - 2 * error, behind + 2 * error, colors=colors)
+        key += canvas.points(ax, behind[close], rows[close], "best, or within noise", BLUE, "o")
+        key += canvas.points(ax, behind[~close], rows[~close], "clearly worse", GREY, "s")
+        key += [(bars, "± 2 standard errors"), (band, f"within {LEAST_DIFFERENCE:g} of the best")]
+        canvas.legend(ax, key)
+    else:
+        ax.hlines(rows, 0, behind, color=GREY, linewidth=1)
+        canvas.points(ax, behind, rows, criterion, BLUE, "o")
+    canvas.listed(ax, list(frame.index))
+    canvas.name(ax, "Models, best first", standing.CRITERIA[criterion][2], "model")
+    return ax
+
+
+def plot_sensitivity(result: "Comparison", ax: Axes | None) -> Axes:
+    frame = standing.by_concentration(result)
+    ax, key = canvas.panel(ax), []
+    for (name, row), color, marker in zip(frame.iterrows(), cycle(PALETTE[:7]), cycle("osD^vP")):
+        varied = name in result.sensitivity.index
+        style = f"-{marker}" if varied else "--"
+        (line,) = ax.plot(row.index, row.to_numpy(), style, color=color, markersize=5)
+        key.append((line, f"{name}" + " (not varied)" * (not varied)))
+    ax.set_xscale("log")
+    ax.set_xticks(frame.columns, [f"{level:.3g}" for level in frame.columns])
+    ax.set_xticks([], minor=True)
+    canvas.legend(ax, key)
+    canvas.name(ax, "Sensitivity to the prior", "concentration", "elpd by LOO (higher is better)")
+    return ax
+
+
+def plot_parameters(result: "Comparison", ax: Axes | None) -> Axes:
+    frame = standing.parameters(result)
+    ax, rows = canvas.panel(ax, height=1.4 + 0.34 * len(frame)), np.arange(len(frame))
+    ax.hlines(rows, frame["effective"], frame["nominal"], color=GREY, linewidth=1)
+    key = canvas.points(ax, frame["nominal"], rows, "nominal")
+    if frame["effective"].notna().any():
+        key += canvas.points(ax, frame["effective"], rows, "effective (p_loo)", BLUE, "o")
+    if frame.max(axis=None) > 30 * max(1, frame.min(axis=None)):
+        ax.set_xscale("symlog", linthresh=1)
+        ax.set_xlim(right=2 * frame.max(axis=None))
+    ax.set_xlim(left=min(0, frame.min(axis=None)))
+    canvas.listed(ax, list(frame.index))
+    canvas.legend(ax, key)
+    canvas.name(ax, "Nominal and effective parameters", "parameters", "model")
+    return ax

@@ -1,0 +1,116 @@
+"""Plots of a fit over its posterior."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesmc.arrays import Ints
+from bayesmc.errors import InputError, whole_number
+from bayesmc.report.estimates import Estimates
+from bayesmc.report.plots import canvas
+from bayesmc.report.plots.canvas import AS_TYPED, BLUE, GREY
+from bayesmc.report.spread import Spread
+from bayesmc.results.histories import as_history
+
+if TYPE_CHECKING:
+    from bayesmc.results.base import Result
+
+_COLUMNS = 6
+_PITCH = 1.25  # from one column's 0 to the next one's
+
+
+def plot_transition(
+    estimates: Estimates,
+    histories: Iterable[Any] | None,
+    most: int,
+    groups: Mapping[str, Any],
+    ax: Axes | None,
+) -> Axes:
+    contexts = _chosen(estimates, histories, whole_number("most", most, 1), groups)
+    cells = estimates.transitions(contexts, _COLUMNS)
+    n, width = cells.count.shape
+    ax = canvas.panel(ax, 3.6 + 1.5 * width, 1.5 + 0.42 * n)
+    row, column = np.indices((n, width)).reshape(2, -1)
+    left, key = column * _PITCH, []
+    ax.hlines(row, left, left + 1, color="#e6e9ed", linewidth=7, zorder=0)
+    if cells.spread is not None:
+        shifted = Spread(*(part.ravel() + left for part in cells.spread))
+        key += canvas.intervals(ax, row, shifted, "posterior")
+    if cells.point is not None:
+        key += canvas.points(ax, cells.point.ravel() + left, row, estimates.point_name)
+    for i, j, x in zip(row, column, left, strict=True):
+        ax.text(x, i - 0.17, f"→ {cells.states[i][j]}", size="x-small", **AS_TYPED)
+        ax.text(x + 1, i - 0.17, f"{cells.count[i, j]:,.0f}", size="x-small", ha="right", c="0.35")
+    totals = zip(cells.contexts, cells.totals, strict=True)
+    canvas.listed(ax, [f"{context}  (n = {total:,.0f})" for context, total in totals])
+    ax.set_xticks((left[:width, None] + [0, 0.5, 1]).ravel(), ["0", "0.5", "1"] * width)
+    ax.set_xlim(-0.08, left[-1] + 1.08)
+    ax.spines["left"].set_visible(False)
+    canvas.legend(ax, key)
+
+    title, counts = f"{estimates.result.model.name}: next state, with its count", estimates.counts
+    if histories is None and n < len(counts.contexts):
+        title += f"\nthe {n} commonest of {len(counts.contexts):,} contexts"
+    if width < counts.space.n_to:
+        title += f"\nthe {width} likeliest of {counts.space.n_to:,} next states"
+    x_label = "probability" + ", averaged over components" * estimates.is_mixture
+    canvas.name(ax, title, x_label, "context, oldest state first")
+    return ax
+
+
+def _chosen(
+    estimates: Estimates, histories: Iterable[Any] | None, most: int, groups: Mapping[str, Any]
+) -> Ints:
+    """The contexts [n, key] of `histories`, or the commonest in `groups`."""
+    result, counts = estimates.result, estimates.counts
+    if histories is not None:
+        wanted = [as_history(history, result.space) for history in histories]
+        contexts = result._contexts(wanted, groups) if wanted else None
+        if contexts is None or (contexts < 0).any():
+            raise InputError(
+                f"Give a list of histories that each hold the {result.model.order} latest states, "
+                "in groups that were fitted."
+            )
+        return contexts
+    inside = np.ones(len(counts.contexts), dtype=bool)
+    for name, codes in result.group_codes(groups).items():
+        inside &= np.isin(counts.contexts[:, counts.keys.index(name)], codes)
+    if not inside.any():
+        raise InputError("No context was fitted in that group. Check its label.")
+    return estimates.commonest(most, inside)
+
+
+def plot_weights(estimates: Estimates, ax: Axes | None) -> Axes:
+    weights, name = estimates.weights, estimates.result.model.name
+    if weights is None:
+        raise InputError(
+            f"{name} has no weights: MTD, MTDg and Mixture do. plot_transition shows any model."
+        )
+    n = len(weights.labels)
+    ax, at, key = canvas.panel(ax, np.clip(4.5 + 0.2 * n, 5.5, 12), 3.4), np.arange(n), []
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    if weights.spread is not None:
+        key += canvas.intervals(ax, at, weights.spread, "posterior", upright=True)
+    if weights.point is not None:
+        if weights.spread is None:
+            ax.vlines(at, 0, weights.point, color=GREY, linewidth=1)
+        key += canvas.points(ax, at, weights.point, estimates.point_name)
+    canvas.ticks(ax.xaxis, weights.labels, most=32)
+    ax.set_xlim(-0.7, n - 0.3)
+    canvas.legend(ax, key)
+    canvas.name(ax, name, weights.dim, weights.title)
+    return ax
+
+
+def plot_history(fit: "Result", ax: Axes | None) -> Axes:
+    if (history := getattr(fit, "history", None)) is None:
+        raise InputError('This fit has no history. JPD(...).fit(data, method="paper") keeps one.')
+    best = fit.model.fit(fit.counts, progressbar=False).log_likelihood
+    ax = canvas.panel(ax)
+    (line,) = ax.plot(history, color=BLUE)
+    top = ax.axhline(best, color=GREY, linestyle="--", linewidth=1)
+    canvas.legend(ax, [(line, "learning rule"), (top, f"MAP, {best:.1f}")], loc="lower right")
+    canvas.name(ax, f"{fit.model.name}: the paper's learning rule", "step", "log-likelihood")
+    return ax

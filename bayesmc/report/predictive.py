@@ -1,0 +1,195 @@
+"""Predictive checks: statistics of the data, beside those of copies that a model simulates."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmc.arrays import Floats, Ints, Seed, ranges, seed_from
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import translate
+from bayesmc.data.windows import POSITION, SEQUENCE
+from bayesmc.errors import InputError
+from bayesmc.report.spread import Spread, thinned
+from bayesmc.report.subsample import STRETCH, subsample
+
+if TYPE_CHECKING:
+    from bayesmc.models.base import Model
+    from bayesmc.results.questions import Questions
+
+KINDS = ("runs", "agreement", "triples", "shares")
+MOST_POSITIONS = 30_000
+# A check fails when at most this share of data sets is as unusual as the real one.
+LEVEL = 0.025
+_FEWEST_COPIES, _MOST_COPIES = 40, 100
+_PANEL = 20  # sequences
+_TRIPLE_STATES, _PANEL_STATES = 20, 4
+
+
+@dataclass(frozen=True)
+class Check:
+    """One statistic at some points. `values` is [1 + copy, series, point], the real data first."""
+
+    title: str
+    x_label: str
+    y_label: str
+    points: list[str]
+    values: Floats
+    step: float  # about what one observation changes a value by
+    series: tuple[str, ...] = ("",)
+    ordered: bool = True
+
+    @property
+    def observed(self) -> Floats:
+        return self.values[0]
+
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread.of(self.values[1:])
+
+    @cached_property
+    def _squares(self) -> Floats:
+        """Squared standard scores, which treat the real data and the copies alike."""
+        values = self.values
+        return (values - values.mean(axis=0)) ** 2 / (values.var(axis=0) + self.step**2)
+
+    @cached_property
+    def p_value(self) -> float:
+        """The share of data sets that lie at least as far from their average as the real one."""
+        distance = self._squares.sum(axis=(1, 2))
+        return float(np.mean(distance >= distance[0]))
+
+    @property
+    def fails(self) -> bool:
+        return self.p_value <= LEVEL
+
+    def worst(self, most: int) -> "Check":
+        """Only the `most` points at which the data stand out most, for display."""
+        kept = np.argsort(-self._squares[0].sum(axis=0), kind="stable")[:most]
+        return replace(self, points=[self.points[i] for i in kept], values=self.values[..., kept])
+
+
+class Checker:
+    """Checks any of `models` on the same bounded part of `data`."""
+
+    def __init__(self, data: Sequences, models: Iterable["Model"], random_seed: Seed) -> None:
+        models, space = list(models), data.space
+        self.seed = seed_from(random_seed)
+        # Simulating a step can cost a whole row of draws.
+        self.most = int(np.clip(20 * MOST_POSITIONS // space.n_to, 300, MOST_POSITIONS))
+        placed = any(POSITION in model.groups for model in models)
+        self.data = part = subsample(data, self.most, np.random.default_rng(self.seed), placed)
+        self.n_whole = int(data.state_counts.sum())
+        self.is_part = len(part.codes) < self.n_whole
+
+        self.n_own, self.first = len(space.own), int(space.start)
+        lengths = np.sort(part.lengths)[::-1] - space.start - space.end
+        # As far as a tenth of the sequences go.
+        reach = int(lengths[len(lengths) // 10])
+        wanted = max(24, *(model.order + 2 for model in models))
+        self.n_lags = max(0, min(wanted, 60, reach - 1 if len(part) > 1 else reach // 2))
+        self.n_bins = int(max(1, lengths[0]) - 1).bit_length() + 1
+        uncut = not self.is_part or placed or self.n_whole <= STRETCH * data.n_sequences
+        is_panel = uncut and len(part) >= _PANEL and lengths[_PANEL - 1] > 1
+        span = min(reach, int(lengths[_PANEL - 1])) if is_panel else 0
+        self.times = thinned(span, 100) if span else np.zeros(0, dtype=int)
+
+        self.common = np.argsort(-data.state_counts[: self.n_own], kind="stable")[:_TRIPLE_STATES]
+        self.ranks = np.full(len(space), -1)
+        self.ranks[self.common] = np.arange(len(self.common))
+
+    def checks(self, result: "Questions", copies: int | None = None) -> dict[str, Check]:
+        """The checks that these data allow, by kind."""
+        self._refuse_unfit(result.model)
+        n = self._affordable(result) if copies is None else copies
+        sets = [self.data, *result.replicate(self.data, n, self.seed)]
+        runs, agreement, triples, shares = map(
+            np.array, zip(*map(self._statistics, sets), strict=True)
+        )
+        made = self._runs(runs), self._lags(agreement), self._triples(triples), self._shares(shares)
+        return {kind: check for kind, check in zip(KINDS, made, strict=True) if check.points}
+
+    def _refuse_unfit(self, model: "Model") -> None:
+        if len(self.data.codes) > 10 * self.most:
+            raise InputError(
+                "Predictive checks simulate each sequence to its end marker, and these are too "
+                "long for that. Read the data without end=True to check stretches of them."
+            )
+        if SEQUENCE in model.groups and self.is_part and self.data.ids is None:
+            raise InputError(
+                f"{model.name} has a matrix per sequence, so checking it on a part of the data "
+                "needs the sequences' ids. Read the data with id=."
+            )
+
+    def _affordable(self, result: "Questions") -> int:
+        size, n_to = len(self.data.codes), result.space.n_to
+        cost = size + min(size, len(result.counts.contexts)) * n_to
+        return int(np.clip(2 * 10**6 // cost, _FEWEST_COPIES, _MOST_COPIES))
+
+    def _statistics(self, data: Sequences) -> tuple[Ints, Floats, Ints, Floats]:
+        codes = np.where(data.codes < self.n_own, data.codes, -1)
+        depth = ranges(np.zeros_like(data.lengths), data.lengths)
+        known = codes >= 0
+
+        starts = np.flatnonzero((depth == 0) | (codes != np.roll(codes, 1)))
+        lengths = np.diff(starts, append=len(codes))[known[starts]]
+        # Bins of 1, 2, 3 to 4, 5 to 8 and so on.
+        bins = np.frexp(lengths - 1)[1].clip(max=self.n_bins - 1)
+        runs = np.bincount(bins, minlength=self.n_bins)
+
+        agreement, near = np.zeros(self.n_lags), np.minimum(depth, 127).astype(np.int8) * known
+        for lag in range(1, self.n_lags + 1):
+            pairs = (near[lag:] >= lag) & known[:-lag]
+            same = np.count_nonzero(pairs & (codes[lag:] == codes[:-lag]))
+            agreement[lag - 1] = same / max(1, np.count_nonzero(pairs))
+
+        k, ranks = len(self.common), translate(codes, self.ranks, 2**14)
+        whole = (near[2:] >= 2) & (ranks[:-2] >= 0) & (ranks[1:-1] >= 0) & (ranks[2:] >= 0)
+        triples = np.bincount(((ranks[:-2] * k + ranks[1:-1]) * k + ranks[2:])[whole], None, k**3)
+
+        shares = np.zeros((min(k, _PANEL_STATES), len(self.times)))
+        if len(self.times):
+            times = self.times + self.first
+            places = (data.offsets[:-1, None] + times).clip(max=len(codes) - 1)
+            held = (times < data.lengths[:, None]) & known[places]
+            found = (ranks[places] == np.arange(len(shares))[:, None, None]) & held
+            shares = found.sum(axis=1) / held.sum(axis=0).clip(1)
+        return runs, agreement, triples, shares
+
+    def _runs(self, counts: Ints) -> Check:
+        totals = counts.sum(axis=1, keepdims=True).clip(1)
+        # The last bin takes all that is longer than the runs that any tenth of the sets hold.
+        held = np.flatnonzero((counts[0] > 0) | ((counts > 0).mean(axis=0) > 0.1))
+        last = int(held.max(initial=0))
+        counts = np.column_stack([counts[:, :last], counts[:, last:].sum(axis=1)])
+        lows = [2**b // 2 + 1 for b in range(last + 1)]
+        points = [f"{low}" if low < 3 else f"{low}–{2 * low - 2}" for low in lows[:-1]]
+        points = [*points, f"{lows[-1]}+"] if last else []
+        values = (counts / totals)[:, None]
+        return Check("Run lengths", "run length", "share of runs", points, values, 1 / totals[0, 0])
+
+    def _lags(self, values: Floats) -> Check:
+        points = [str(lag + 1) for lag in range(self.n_lags)] * (self.n_own > 1)
+        step = 1 / len(self.data.codes)
+        return Check("Agreement", "lag", "share in the same state", points, values[:, None], step)
+
+    def _triples(self, counts: Ints) -> Check:
+        # Chosen on all the sets together, since the data's own commonest would stand out by luck.
+        pooled = counts.sum(axis=0)
+        kept = np.argsort(-pooled, kind="stable")[: min(200, np.count_nonzero(pooled))]
+        totals = counts.sum(axis=1, keepdims=True)
+        values = counts[:, kept] * (totals[0] / totals.clip(1))
+        names = [str(self.data.states[code]) for code in self.common]
+        ranks = np.transpose(np.unravel_index(kept, (len(names),) * 3))
+        points = [", ".join(names[rank] for rank in row) for row in ranks] * (self.n_own > 1)
+        return Check("Triples", "triple", "count", points, values[:, None], 1.0, ordered=False)
+
+    def _shares(self, values: Floats) -> Check:
+        names = tuple(str(self.data.states[code]) for code in self.common[:_PANEL_STATES])
+        points = [str(time + self.first) for time in self.times] * (self.n_own > 1)
+        step = 1 / len(self.data)
+        return Check(
+            "Shares over time", "position", "share of sequences", points, values, step, names
+        )
