@@ -52,7 +52,7 @@ class Labelled:
         return Tape(self.dynamics, codes, np.array([0, len(codes)]), groups)
 
     def tape_of(self, data: Sequences, fitted: bool = False) -> Tape:
-        """`data`, in the chosen groups or else their own. `fitted` says they are the fitted data."""
+        """`data`, in the chosen groups or else their own. They may be the `fitted` data."""
         groups = np.empty((len(data.codes), len(self.dynamics.groupings)), dtype=np.int64)
         for column, name in zip(groups.T, self.dynamics.groupings, strict=True):
             column[:] = (

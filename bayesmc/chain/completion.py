@@ -51,7 +51,7 @@ class Completion:
         return self.sequences.to_lists()
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per missing value: `sequence`, `position`, the `state` put there, and each `p(...)`."""
+        """A row per missing value: `sequence`, `position`, its `state`, and each `p(...)`."""
         named = self.probabilities.rename(columns=lambda state: f"p({state})")
         return pd.concat([self.filled, named], axis=1).reset_index()
 

@@ -2,17 +2,17 @@
 
 import warnings
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy.special import logsumexp
 
-from bayesmc.arrays import Floats, Ints, blocks, log, normalised
+from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, normalised
 from bayesmc.chain import simulation
 from bayesmc.chain.tape import Tape
 from bayesmc.chain.trellis import MAX_HELD, Trellis
+from bayesmc.chain.waves import over_draws
 from bayesmc.errors import InputError
 
 FEW_DRAWS = 20
@@ -103,27 +103,27 @@ class Conditioned:
         """
         gaps = self.trellis.gaps
         kept = gaps if last is None else gaps[-last:]
-        laws = self._empty_laws(self.dynamics.size, len(kept))
-        for draws in self.trellis.draw_blocks(len(gaps) * laws.shape[2]):
-            block = self._empty_laws(draws.stop - draws.start, len(gaps))
-            for component, shares in enumerate(self.memberships[draws].transpose(1, 0, 2)):
-                self.trellis.add_laws(draws, component, shares, block)
+        shape = self.dynamics.size, len(kept), self.dynamics.space.n_to
+        check_answer(*shape)
+        laws = np.empty(shape)
+        for draws, block in self._blocks(self.memberships, summed=False):
             laws[draws] = block[:, len(gaps) - len(kept) :]
         laws[np.isneginf(self.evidence)[:, self.tape.owners[kept]]] = np.nan
         return laws
 
     def overall_laws(self) -> Floats:
         """P(state) [gap, to_state], averaged over the weighted draws."""
-        laws = self._empty_laws(1, len(self.trellis.gaps))
-        for component, shares in enumerate(self.memberships.transpose(1, 0, 2)):
-            for draws in self.trellis.draw_blocks():
-                self.trellis.add_laws(draws, component, shares[draws] * self.weights[draws], laws)
-        return laws[0]
+        weights = self.memberships * self.weights[:, None]
+        return np.asarray(sum(block[0] for _, block in self._blocks(weights, summed=True)))
 
-    def _empty_laws(self, n_draws: int, n_gaps: int) -> Floats:
-        shape = n_draws, n_gaps, self.dynamics.space.n_to
-        check_answer(*shape)
-        return np.zeros(shape)
+    def _blocks(self, weights: Floats, summed: bool) -> Iterator[tuple[slice, Floats]]:
+        """The laws of each block of draws, under `weights` [draw, component, sequence]."""
+
+        def laws(draws: slice) -> Floats:
+            each = enumerate(weights[draws].transpose(1, 0, 2))
+            return np.asarray(sum(self.trellis.laws(draws, k, w, summed) for k, w in each))
+
+        return over_draws(laws, self.dynamics.size, self.trellis.width)
 
     def best(self) -> Ints:
         """The unknown states [draw, gap] of each draw's most likely path."""
@@ -154,7 +154,7 @@ def joint_evidence(trellis: Trellis, certain: bool = True) -> Floats:
 
 def total(joint: Floats) -> Floats:
     """Sum the components out of `joint` [draw, component, sequence], in logs."""
-    return joint[:, 0] if joint.shape[1] == 1 else logsumexp(joint, axis=1)
+    return joint[:, 0] if joint.shape[1] == 1 else logsumexp(joint, 1)[:, 0]
 
 
 def check_answer(n_draws: int, n_positions: int, n_states: int) -> None:

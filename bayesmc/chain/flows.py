@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from bayesmc.arrays import BLOCK, Bools, Floats, Ints, blocks, normalised
+from bayesmc.arrays import Bools, Floats, Ints, normalised
 from bayesmc.chain.graph import Graph
 from bayesmc.chain.linear import solve
+from bayesmc.chain.waves import over_draws
 
 
 class Flow:
@@ -63,7 +64,7 @@ class Flow:
         return solve(self.rows, self.links, inside, self.start, left=True)
 
     def arrivals(self, visits: Floats, kinds: Ints, n_kinds: int) -> Floats:
-        """Steps [draw, kind] from `visits` [draw, node] into nodes of `kinds` [node]; -1 is none."""
+        """Steps [draw, kind] from `visits` [draw, node] into nodes of `kinds` [node]."""
         kind = np.append(kinds, -1)[self.links]
         node, state = np.nonzero(kind >= 0)
         return _sums(visits[:, node] * self.rows[:, node, state], kind[node, state], n_kinds)
@@ -163,16 +164,19 @@ def _alike(rows: Floats) -> Iterator[Ints | slice]:
 
 def each_draw(graph: Graph, question: Callable[[Flow], Floats], memberships: Floats) -> Floats:
     """Answers [draw, ...], averaged over components by `memberships` [draw, component, start]."""
-    result = None
-    for draws in blocks(graph.dynamics.size, graph.successors.size, 4 * BLOCK):
+
+    def answers(draws: slice) -> Floats:
+        result = np.zeros(0)
         for component in range(graph.dynamics.n_components):
             rows = graph.rows(draws, component)
             for alike in _alike(rows):
                 answer = question(Flow(graph, rows[alike]))
-                if result is None:
-                    result = np.zeros((graph.dynamics.size, *answer.shape[1:]))
+                if not result.size:
+                    result = np.zeros((len(rows), *answer.shape[1:]))
                 share = memberships[draws, component][alike]
                 share = share.reshape(len(share), *[1] * (answer.ndim - 2), -1)
-                result[draws][alike] += share * np.where(share > 0, answer, 0.0)
-    assert result is not None
-    return result
+                result[alike] += share * np.where(share > 0, answer, 0.0)
+        return result
+
+    parts = over_draws(answers, graph.dynamics.size, graph.successors.size)
+    return np.concatenate([part for _, part in parts])

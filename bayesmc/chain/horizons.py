@@ -1,15 +1,17 @@
 """How well a chain predicts real states from several steps before."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from numba import njit
 from scipy.special import softmax
 
-from bayesmc.arrays import BLOCK, Floats, Ints, blocks, log
+from bayesmc.arrays import Floats, Ints, blocks, log
 from bayesmc.chain.graph import MAX_CELLS, MAX_WORK, Graph
 from bayesmc.chain.tape import RowTable, Tape, distinct
 from bayesmc.chain.trellis import MAX_NODES, Trellis
+from bayesmc.chain.waves import over_draws
 
 # P(state) [draw, history, to_state] at the horizon, for some draws and a component.
 type Ahead = Callable[[slice, int], Floats]
@@ -40,14 +42,24 @@ def predictive(tape: Tape, origins: Ints, steps: int) -> Floats:
     for part, ahead, width in _horizons(tape, histories, steps):
         asked = np.flatnonzero((place >= part.start) & (place < part.stop))
         cells = place[asked] - part.start, targets[asked]
-        if memberships is None:
-            batches = blocks(dynamics.size, width, 4 * BLOCK)
-            sums[asked] = np.asarray(sum(ahead(d, 0).sum(axis=0) for d in batches))[cells]
-            continue
-        for draws in blocks(dynamics.size, width + memberships.width, 4 * BLOCK):
-            for component, shares in enumerate(memberships.before(origins[asked], draws)):
-                sums[asked] += (shares * ahead(draws, component)[:, *cells]).sum(axis=0)
+        chances = partial(_chances, ahead, cells, origins[asked], memberships)
+        width += memberships.width if memberships else 0
+        sums[asked] = sum(block for _, block in over_draws(chances, dynamics.size, width))
     return sums / dynamics.size
+
+
+def _chances(
+    ahead: Ahead,
+    cells: tuple[Ints, Ints],
+    origins: Ints,
+    memberships: "_Memberships | None",
+    draws: slice,
+) -> Floats:
+    """The probability [n] of each history and state in `cells`, summed over `draws`."""
+    if memberships is None:
+        return ahead(draws, 0).sum(axis=0)[cells]
+    each = enumerate(memberships.before(origins, draws))
+    return np.sum([shares * ahead(draws, k)[:, *cells] for k, shares in each], axis=(0, 1))
 
 
 def _horizons(tape: Tape, histories: Ints, steps: int) -> Iterator[tuple[slice, Ahead, int]]:
@@ -75,20 +87,18 @@ def _horizons(tape: Tape, histories: Ints, steps: int) -> Iterator[tuple[slice, 
         offsets = np.arange(n + 1) * codes.shape[1]
         open_ = Tape(dynamics, codes.ravel(), offsets, groups.reshape(codes.size, n_groups))
         trellis = Trellis(open_, np.full(n, width))
-        yield part, _pushed(trellis, steps), trellis.table.width + n * steps * m
+        yield part, _pushed(trellis, steps), trellis.width
 
 
 def _pushed(trellis: Trellis, steps: int) -> Ahead:
     def ahead(draws: slice, component: int) -> Floats:
-        n_draws = draws.stop - draws.start
-        laws = np.zeros((n_draws, len(trellis.gaps), trellis.dynamics.space.n_to))
-        trellis.add_laws(draws, component, np.ones((n_draws, len(trellis.tape))), laws)
-        return laws[:, steps - 1 :: steps]
+        weights = np.ones((draws.stop - draws.start, len(trellis.tape)))
+        return trellis.laws(draws, component, weights)[:, steps - 1 :: steps]
 
     return ahead
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _pull(rows: Floats, successors: Ints, steps: int) -> Floats:
     """P(state `steps` after each node) [draw, node, to_state], from `rows` of the same shape."""
     laws = rows.copy()

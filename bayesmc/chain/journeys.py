@@ -95,13 +95,13 @@ class Journey:
         self.check()
         values = finish(each_draw(self.graph, question, self.memberships))
         attrs: dict[str, Any] = {"prior_share": self._prior_share(traffic)}
-        if self.dynamics.size > 1 and attrs["prior_share"] > 0:
-            if (bare := self.dynamics.without_prior()) is not None:
-                other = Journey(bare, self.groups, self.histories, self.stops)
-                free = finish(each_draw(other.graph, question, other.memberships))[0]
-                if note := _prior_note(values, free, attrs["prior_share"]):
-                    attrs["note"] = note
-                    warn(note)
+        has_interval = self.dynamics.size > 1 and attrs["prior_share"] > 0
+        if has_interval and (bare := self.dynamics.without_prior()) is not None:
+            other = Journey(bare, self.groups, self.histories, self.stops)
+            free = finish(each_draw(other.graph, question, other.memberships))[0]
+            if note := _prior_note(values, free, attrs["prior_share"]):
+                attrs["note"] = note
+                warn(note)
         return values, attrs
 
     def _prior_share(self, traffic: Question) -> float:
@@ -114,7 +114,7 @@ class Journey:
 
 
 def _prior_note(values: Floats, free: Floats, share: float) -> str:
-    """Say so if the prior moves any of `values` [draw, ...] from `free` by more than its interval."""
+    """A note if any of `values` [draw, ...] lies further from `free` than its interval is wide."""
     low, middle, high = np.quantile(
         values, [INTERVAL[0], 0.5, INTERVAL[1]], axis=0, method="inverted_cdf"
     )

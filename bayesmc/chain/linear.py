@@ -52,7 +52,7 @@ def solve(
     return result
 
 
-@njit(cache=True, fastmath={"contract", "reassoc"})
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 def _eliminate(
     rows: Floats, draws: Ints, nodes: Ints, inner: Ints, xs: Floats, left: bool, ratios: bool
 ) -> None:
@@ -110,7 +110,7 @@ def _iterated(rows: Floats, nodes: Ints, inner: Ints, xs: Floats, left: bool) ->
     return solved
 
 
-@njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 def _sweep(
     bounds: Ints, unknown: Ints, values: Floats, diagonal: Floats, x: Floats, b: Floats
 ) -> Floats:
@@ -124,7 +124,7 @@ def _sweep(
     return x
 
 
-@njit(cache=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 def _bicgstab(
     bounds: Ints, unknown: Ints, values: Floats, diagonal: Floats, b: Floats, left: bool
 ) -> bool:

@@ -63,7 +63,8 @@ class LongRunQuestions(Labelled):
         Examples
         --------
         >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> game = MarkovChain([[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]], states=["lost", "on", "won"])
+        >>> matrix = [[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]
+        >>> game = MarkovChain(matrix, states=["lost", "on", "won"])
         >>> game.hitting_probability("won").values.round(2)
         array([0.  , 0.75, 1.  ])
         """
@@ -110,7 +111,8 @@ class LongRunQuestions(Labelled):
         Examples
         --------
         >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> game = MarkovChain([[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]], states=["lost", "on", "won"])
+        >>> matrix = [[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]
+        >>> game = MarkovChain(matrix, states=["lost", "on", "won"])
         >>> game.absorption(["won", "lost"], history=["on"])["probability"].values.round(2)
         array([0.75, 0.25, 0.  ])
         """
@@ -260,7 +262,7 @@ class LongRunQuestions(Labelled):
 
 
 def _settling(flow: Flow) -> Floats:
-    """The use [draw, node] of each row in the long run, and on the way if there are several ends."""
+    """The use [draw, node] of each row in the long run, and on the way there if that forks."""
     if flow.classes[1].sum() == 1:
         return flow.stationary
     return flow.stationary + flow.transient_visits

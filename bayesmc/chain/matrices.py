@@ -137,8 +137,8 @@ def _unlabelled(
             names, wanted = [str(plain(label)) for label in axis], list(map(str, labels or ()))
             if sorted(names) != sorted(wanted):
                 raise InputError(
-                    f"The table's rows and columns must both be the states ({listing(labels or ())})"
-                    f", but it has {listing(axis)}. Put the 'from' states in its index."
+                    f"The table's rows and columns must both be the states, {listing(wanted)}, "
+                    f"but it has {listing(names)}. Put the 'from' states in its index."
                 )
         for number, axis in enumerate(matrix.axes):
             if not isinstance(axis, pd.RangeIndex):

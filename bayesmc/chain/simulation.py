@@ -11,9 +11,9 @@ from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError
 
 MAX_SIMULATED = 10**9
-MAX_TABLE = 2**25
+MAX_TABLE = 2**26
 # Fetching rows costs about as much per call as this many more probabilities in one call.
-CALL_COST = 2**12
+CALL_COST = 2**10
 
 
 def cumulated(rows: Floats) -> Floats:
@@ -175,7 +175,7 @@ class _Walker:
 
     def _walk_cached(self, spans: Ints, steps: int, draw: Ints, component: int) -> None:
         n_to, n_keys = self.dynamics.space.n_to, 1 + len(self.lags)
-        n_slots = 2 ** min(8 * steps + 256, MAX_TABLE // 2 // (n_to + n_keys)).bit_length()
+        n_slots = 2 ** min(8 * steps + 256, MAX_TABLE // 4 // (n_to + n_keys)).bit_length()
         keys = np.full((n_slots, n_keys), -1, dtype=np.int32)
         sums = np.empty((n_slots + 1, n_to))
         sums[-1] = cumulated(np.ones(n_to))

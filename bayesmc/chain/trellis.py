@@ -4,16 +4,15 @@ Only unknown states are enumerated, so a short gap is cheap at any order, and st
 same known states share their rows.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayesmc.arrays import BLOCK, Floats, Ints, blocks, log, ranges
+from bayesmc.arrays import Floats, Ints, blocks, log, ranges
 from bayesmc.chain import passes
-from bayesmc.chain.dynamics import Draws
 from bayesmc.chain.tape import RowTable, Tape, distinct
+from bayesmc.chain.waves import over_draws
 from bayesmc.errors import InputError
 
 MAX_NODES = 2**22
@@ -101,24 +100,24 @@ class Trellis:
         if n > limit:
             raise _too_large(n, limit, "contexts", most)
 
-    def _logs(self, column: int) -> Floats:
-        """Room for the backward values of any stretch, up to the step in `column` of its bounds."""
-        last = self.steps[
-            self.stretches[self.stretches[:, column] > self.stretches[:, 0], column] - 1
-        ]
+    def _room(self, until: int) -> int:
+        """The backward values that a stretch can need, up to column `until` of its bounds."""
+        stops = self.stretches[:, until]
+        last = self.steps[stops[stops > self.stretches[:, 0]] - 1]
         after = last[:, passes.KEPT] * self.dynamics.space.n_to ** last[:, passes.JOINS]
-        size = int((last[:, passes.LOG] + last[:, passes.SIZE] + after).max(initial=0))
+        size = int((last[:, passes.BACK] + last[:, passes.SIZE] + after).max(initial=0))
         if size > MAX_HELD:
             raise InputError(
                 f"A stretch of unknown states here needs {size:,} values (its length times its "
                 f"contexts); the limit is {MAX_HELD:,}. Use a shorter stretch or a lower order."
             )
-        return np.empty(size)
+        return size
 
-    def draw_blocks(self, width: int = 0) -> Iterator[slice]:
-        """Slices of the draws that fit in memory with `width` more numbers each."""
-        width += self.table.width + len(self.stretches) + len(self.tape)
-        return blocks(self.dynamics.size, width, 4 * BLOCK)
+    @cached_property
+    def width(self) -> int:
+        """A measure of the memory and the work that one draw takes."""
+        nodes = int(self.steps[:, passes.SIZE].sum())
+        return self.table.width + len(self.tape) + nodes + len(self.gaps) * self.dynamics.space.n_to
 
     @cached_property
     def _tally(self) -> tuple[RowTable, Ints, csr_array]:
@@ -138,26 +137,33 @@ class Trellis:
         dynamics, n = self.dynamics, len(self.tape)
         if dynamics.weights.size * n > MAX_CELLS * 4:
             raise InputError(
-                f"{n:,} sequences under {dynamics.weights.size:,} draws and components are too many "
-                f"to hold; the limit is {MAX_CELLS * 4:,} in all. Pass fewer sequences at a time."
+                f"{n:,} sequences under {dynamics.weights.size:,} draws and components are too "
+                f"many; the limit is {MAX_CELLS * 4:,} in all. Pass fewer sequences at a time."
             )
         result = np.zeros((*dynamics.weights.shape, n))
-        informative = self.stretches[:, 1] > self.stretches[:, 0]
         for component in range(dynamics.n_components):
+            parts = []
             if certain and len(self.certain):
-                table, cells, counts = self._tally
-                for draws in blocks(dynamics.size, table.width + n, 4 * BLOCK):
-                    rows = table.rows(draws, component)
-                    result[draws, component] = (
-                        counts @ log(rows.reshape(len(rows), -1)[:, cells]).T
-                    ).T
-            if stretches and informative.any():
-                logs = self._logs(1)
-                for draws in self.draw_blocks():
-                    rows = self.table.rows(draws, component)
-                    each = passes.evidence(self.steps, self.stretches, self.places, rows, logs)
-                    result[draws, component] += self._per_sequence(each)
+                parts.append((self._certain_evidence, self._tally[0].width + n))
+            if stretches and self._room(1):
+                parts.append((self._stretch_evidence, self.width))
+            for part, width in parts:
+                for draws, values in over_draws(partial(part, component), dynamics.size, width):
+                    result[draws, component] += values
         return result
+
+    def _certain_evidence(self, component: int, draws: slice) -> Floats:
+        table, cells, counts = self._tally
+        rows = table.rows(draws, component)
+        return (counts @ log(rows.reshape(len(rows), -1)[:, cells]).T).T
+
+    def _stretch_evidence(self, component: int, draws: slice) -> Floats:
+        rows, back = self.table.rows(draws, component), np.empty(self._room(1))
+        return self._per_sequence(passes.evidence(*self._layout, rows, back))
+
+    @property
+    def _layout(self) -> tuple[Ints, Ints, Ints]:
+        return self.steps, self.stretches, self.places
 
     def _per_sequence(self, values: Floats) -> Floats:
         """Sums [..., sequence] of `values` [..., stretch]."""
@@ -166,24 +172,21 @@ class Trellis:
         sums[..., self.owners[firsts]] = np.add.reduceat(values, firsts, axis=-1)
         return sums
 
-    def add_laws(self, draws: Draws, component: int, weights: Floats, result: Floats) -> None:
-        """Add the law of each unknown state to `result` [draw or 1, gap, to_state].
+    def laws(self, draws: slice, component: int, weights: Floats, summed: bool = False) -> Floats:
+        """The law of each unknown state [draw, gap, to_state], times `weights` [draw, sequence].
 
-        `weights` [draw, sequence] must be 0 where the evidence is impossible.
+        The weights must be 0 where the evidence is impossible. If `summed`, the draws are added.
         """
+        laws = np.zeros((1 if summed else len(weights), len(self.gaps), self.dynamics.space.n_to))
         if len(self.gaps):
-            rows, shares = self.table.rows(draws, component), weights[:, self.owners]
-            shares = np.ascontiguousarray(shares)
-            passes.smooth(
-                self.steps, self.stretches, self.places, rows, self._logs(1), shares, result
-            )
+            rows, back = self.table.rows(draws, component), np.empty(self._room(1))
+            passes.smooth(*self._layout, rows, back, weights.take(self.owners, axis=1), laws)
+        return laws
 
     def sample(self, draw: Ints, component: int, uniforms: Floats) -> Ints:
         """Draw the unknown states [path, gap], given `uniforms` [path, gap]."""
         rows = self.table.rows(draw, component)[0]
-        return passes.trace(self.steps, self.stretches, self.places, rows, self._logs(2), uniforms)[
-            0
-        ]
+        return passes.sample(*self._layout, rows, np.empty(self._room(2)), uniforms)
 
     def best(self, log_weights: Floats) -> Ints:
         """The unknown states [draw, gap] of the most likely path and component together.
@@ -194,16 +197,14 @@ class Trellis:
         if not len(self.gaps):
             return paths
         top = np.full((self.dynamics.size, len(self.tape)), -np.inf)
-        owners, no_uniforms = self.tape.owners[self.gaps], np.empty((0, len(self.gaps)))
-        logs = self._logs(2)
+        owners, path = self.tape.owners[self.gaps], np.empty(len(self.gaps), dtype=np.int32)
+        choices = np.empty(self._room(2), dtype=np.int32)
         for component in range(self.dynamics.n_components):
-            for draws in self.draw_blocks():
-                for draw, rows in enumerate(log(self.table.rows(draws, component)), draws.start):
-                    path, scores = passes.trace(
-                        self.steps, self.stretches, self.places, rows, logs, no_uniforms
-                    )
+            for draws in blocks(self.dynamics.size, self.table.width):
+                for draw, logs in enumerate(log(self.table.rows(draws, component)), draws.start):
+                    scores = passes.best(*self._layout, logs, choices, path)
                     total = self._per_sequence(scores) + log_weights[draw, component]
-                    np.copyto(paths[draw], path[0], "unsafe", (total > top[draw])[owners])
+                    np.copyto(paths[draw], path, "unsafe", (total > top[draw])[owners])
                     top[draw] = np.maximum(top[draw], total)
         return paths
 
@@ -212,5 +213,6 @@ def _too_large(n: int, limit: int, what: str, most: int) -> InputError:
     size = f"{n:,}" if n < 10**15 else f"about 10^{len(str(n)) - 1}"
     return InputError(
         f"This sums over up to {most} unknown states at once, which takes {size} {what}; the limit "
-        f"is {limit:,}. Use a lower order, fewer steps or shorter gaps. simulate works at any order."
+        f"is {limit:,}. Use a lower order, fewer steps or shorter gaps; simulate works at "
+        "any order."
     )

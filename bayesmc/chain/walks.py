@@ -105,7 +105,7 @@ def walk_cache(
     lookahead: int,
     wanted: Ints,
 ) -> int:
-    """Draw while the rows are in a cache: `keys` [slot, 1 + lag], `cumulative` [slot + 1, to_state].
+    """Draw from the rows in a cache: `keys` [slot, 1 + lag], `cumulative` [slot + 1, to_state].
 
     At a miss a sequence goes on for `lookahead` positions on the last row of `cumulative`, only to
     guess which contexts it will need. Those and their slots go in `wanted` [n, 1 + lag + 1], and

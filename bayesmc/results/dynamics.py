@@ -73,7 +73,7 @@ class Fitted(Dynamics):
         return self.result.model.estimate_name != "MAP"
 
     def without_prior(self) -> Dynamics | None:
-        if self.learned or self.n_components > 1:
+        if self.learned:
             return None
         return self._bare.midway() if self.is_midway else self._bare
 
@@ -81,7 +81,11 @@ class Fitted(Dynamics):
     def _bare(self) -> "Fitted":
         model = self.result.model
         flat = {name: 1.0 for name in model.settings if name.endswith("concentration")}
-        return Fitted(model.replace(**flat).fit(self.result.counts, progressbar=False))
+        return Fitted(
+            model.replace(**flat | {"concentration": 1.0}).fit(
+                self.result.counts, progressbar=False
+            )
+        )
 
     def never_left(self, groups: Ints) -> Bools:
         counts, n_lags = self.result.counts, len(self.lags)
@@ -107,7 +111,7 @@ class Fitted(Dynamics):
         endings, totals = edges.endings, edges.totals
         if endings[~targets].sum() <= 0.01 * endings.sum():
             return
-        # Plainly: several sequences stop there, on most visits, and far more readily than elsewhere.
+        # Plainly: several sequences stop there, on most visits, far more readily than elsewhere.
         likely = (endings >= 3) & (2 * endings > totals)
         elsewhere = endings[~likely].sum() / max(1, totals[~likely].sum())
         absorbing = {str(state) for state in model.absorbing}

@@ -250,3 +250,34 @@ def test_replicates_of_cases_run_until_they_end():
     assert all(case[-1] == "<end>" and "<end>" not in case[:-1] for case in copy.to_lists())
     assert copy.lengths.max() > data.lengths.max()
     assert copy.lengths.mean() == pytest.approx(data.lengths.mean(), rel=0.03)
+
+
+@pytest.fixture(scope="module")
+def mixture():
+    sticky, jumpy = (bmc.MarkovChain([[p, 1 - p], [1 - p, p]]) for p in (0.9, 0.2))
+    cases = [chain.simulate(12, 60, random_seed=0).to_lists() for chain in (sticky, jumpy)]
+    return bmc.Mixture(bmc.MC(1), components=2).fit(cases[0] + cases[1])
+
+
+def test_a_mixture_predicts_from_what_the_history_says_of_its_component(mixture):
+    matrices, weights = mixture.params["transition"].values, mixture.params["weights"].values
+    history = [0, 0, 0, 1, 1]
+    shares = weights * matrices[:, history[:-1], history[1:]].prod(axis=1)
+    for steps in (1, 3):
+        expected = shares @ np.linalg.matrix_power(matrices, steps)[:, 1] / shares.sum()
+        assert_allclose(mixture.predict(history, steps), expected)
+    new = [[0, 0, 0, 1, 1, 1, 0], [1, 0, 1, 0]]
+    terms = [mixture.predict(c[:t], 2)[c[t + 1]] for c in new for t in range(1, len(c) - 1)]
+    assert mixture.score(new, steps=2) == pytest.approx(np.log(terms).mean())
+
+
+def test_replicates_of_a_mixture_draw_a_component_for_each_sequence(mixture):
+    copy = mixture.replicate(np.zeros((4000, 12), dtype=int), random_seed=0)[0]
+    changes = np.abs(np.diff(copy.codes.reshape(4000, 12))).sum(axis=1)
+    assert (changes <= 4).mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_learned_prior_gives_the_sepsis_outcomes_at_order_3(sepsis):
+    answer = bmc.Backoff(3).fit(sepsis(start=True, end=True)).markov_chain.absorption(RELEASES)
+    observed = [0.6390, 0.0533, 0.0238, 0.0229, 0.0057, 0.2552]
+    assert_allclose(answer["probability"], observed, atol=0.015)
