@@ -262,9 +262,17 @@ def test_counts_with_markers_and_groups_survive_a_round_trip(saved):
 def test_a_matrix_is_read_as_counts(labels, margins):
     values = np.random.default_rng(0).choice(list(labels), 30)
     matrix = pd.crosstab(values[:-1], values[1:], margins=margins)
-    texts = matrix.rename_axis(None).to_csv(), matrix.to_csv().replace("\n", ",\n")
+    bare = matrix.rename_axis(None)
+    texts = bare.to_csv(), bare.to_csv(sep="\t"), matrix.to_csv().replace("\n", ",\n")
     for source in (matrix, matrix.reset_index(), *map(io.StringIO, texts)):
         pd.testing.assert_frame_equal(read(source).to_frame(), Counts(values, 1).to_frame())
+
+
+def test_a_matrix_parted_by_spaces_is_asked_about(saved):
+    path = saved("a b\na 1 2\nb 3 4\n", "matrix.txt")
+    with pytest.raises(InputError, match="look like a matrix"):
+        read(path)
+    assert read(path, layout="matrix").dense().tolist() == [[1, 2], [3, 4]]
 
 
 def test_the_command_line_offers_every_option(saved):

@@ -56,7 +56,7 @@ class Delimited:
             rows, ends = self._rows(lines)
         spaced = self.separator == NO_SEPARATOR and file.suffix not in (".csv", ".tsv")
         alone = (squeezed(row[0]) == squeezed(options.state) for row in rows if row)
-        if spaced and options.names and not any(alone):
+        if spaced and (options.names or options.layout == "matrix") and not any(alone):
             self.separator = " "
             rows, ends = self._rows(lines)
         first, names = find_header(rows, options)

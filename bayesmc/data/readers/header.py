@@ -60,7 +60,7 @@ def _titles(rows: Rows, held: list[int], widths: list[int]) -> int:
     """How many rows are titles: narrow or set apart, with text that the table never holds."""
     usual = median_high(widths)
     for count, place in enumerate(held[:-1]):
-        if _has_corner(rows[place], rows[place + 1 :]):
+        if has_corner(rows[place], rows[place + 1 :]):
             return count
         first = next(filter(None, rows[place]))
         apart = any(not any(row) for row in rows[place + 1 : place + 6]) and widths[count] <= 2
@@ -72,7 +72,7 @@ def _titles(rows: Rows, held: list[int], widths: list[int]) -> int:
     return 0
 
 
-def _has_corner(top: list[str], below: Rows) -> bool:
+def has_corner(top: list[str], below: Rows) -> bool:
     """Whether `top` heads a table whose first column names the rows, as in a matrix."""
     rows = [row for row in below if any(row)]
     if not rows:
@@ -100,7 +100,7 @@ def _count_up(cells: list[str]) -> bool:
 
 
 def _names_columns(top: list[str], below: Rows) -> bool:
-    if _has_corner(top, below):
+    if has_corner(top, below):
         return True
     if not any(map(any, below)) and len(set(filter(None, top))) < filled(top):
         return False

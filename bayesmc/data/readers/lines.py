@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from bayesmc.data.readers.cells import is_number, name_key
 from bayesmc.data.readers.delimited import NO_SEPARATOR, find_separator
 from bayesmc.data.readers.files import File
-from bayesmc.data.readers.header import COLUMN_WORD
+from bayesmc.data.readers.header import COLUMN_WORD, has_corner
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.options import Options, option
 from bayesmc.data.sequences import Sequences
@@ -48,6 +48,15 @@ class Lines:
         mark = None if self.separator == " " else self.separator
         rows = [[cell.strip() for cell in line.split(mark)] for line in self.head]
         if not rows or COLUMN_WORD.fullmatch(name_key(self.head[0])):
+            return False
+        cells = [[cell.strip('"') for cell in row] for row in rows]
+        # Trimming the first line took its empty corner, if that was a tab or a space.
+        if has_corner(cells[0], cells[1:]) or _matrix_without_corner(cells):
+            if mark is None:
+                raise InputError(
+                    f"The lines look like a matrix of counts. Say {option('layout', 'matrix')}, "
+                    f"or {option('layout', 'lines')} if they are sequences."
+                )
             return False
         alone = {row[0] for row in rows if len(row) == 1}
         several = [row for row in rows if len(row) > 1 and not row[0].startswith('"')]
@@ -96,6 +105,12 @@ class Lines:
 
     def read(self, lines: pd.Series, labeller: Labeller) -> Sequences:
         return split_cells(lines, self.separator, labeller)
+
+
+def _matrix_without_corner(rows: list[list[str]]) -> bool:
+    top, *below = rows
+    square = all(len(row) == len(top) + 1 for row in below)
+    return square and len(top) > 1 and [row[0] for row in below] == top
 
 
 def _content(lines: list[str]) -> list[str]:
