@@ -60,7 +60,8 @@ class Labelled:
                 if name in self.groups
                 else self.dynamics.group_codes(data, name, fitted)
             )
-        return Tape(self.dynamics, data.codes, data.offsets, groups)
+        tails_known = bool((data.codes[data.offsets[1:] - 1] >= 0).all())
+        return Tape(self.dynamics, data.codes, data.offsets, groups, ends_once=tails_known)
 
     def _counted(self, data: Sequences, reweight: bool | None) -> Ints:
         """How many leading positions [sequence] of `data` are not to reweight the draws."""

@@ -11,7 +11,7 @@ import numpy as np
 from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, normalised
 from bayesmc.chain import simulation
 from bayesmc.chain.tape import Tape
-from bayesmc.chain.trellis import MAX_HELD, Trellis
+from bayesmc.chain.trellis import MAX_HELD, Trellis, shown
 from bayesmc.chain.waves import over_draws
 from bayesmc.errors import InputError
 
@@ -46,7 +46,8 @@ class Conditioned:
         dynamics = tape.dynamics
         self.taken = np.minimum(tape.known_heads, dynamics.n_opening) if taken is None else taken
         self.counted = tape.lengths if counted is None else counted
-        self.certain = strict or dynamics.n_components > 1 or (self.counted < tape.lengths).any()
+        reweights = bool((self.counted < tape.lengths).any())
+        self.certain = strict or reweights or dynamics.n_components > 1
         self.trellis = Trellis(tape, self.taken)
         self.joint = joint_evidence(self.trellis, self.certain)
         self.evidence = total(self.joint)
@@ -160,9 +161,10 @@ def total(joint: Floats) -> Floats:
 def check_answer(n_draws: int, n_positions: int, n_states: int) -> None:
     if (size := n_draws * n_positions * n_states) > MAX_HELD:
         raise InputError(
-            f"The answer would hold {size:,} numbers; the limit is {MAX_HELD:,}. Ask about fewer "
-            "positions"
-            + ", or use fewer draws; marginals also takes average=True" * (n_draws > 1)
+            f"The answer would hold {shown(size)} numbers; the limit is {MAX_HELD:,}. Ask about fewer "
+            "positions or a lower order"
+            + ", or use thinned(draws) on the chain; marginals also takes average=True"
+            * (n_draws > 1)
             + "."
         )
 

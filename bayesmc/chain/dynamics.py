@@ -64,6 +64,10 @@ class Dynamics(ABC):
         """The batch of one draw whose rows are the mean rows."""
         return self
 
+    def thinned(self, n: int) -> "Dynamics":
+        """The batch of at most `n` evenly spaced draws."""
+        return self
+
     def midway(self) -> "Dynamics":
         """The same, where a history shorter than the order need not open its sequence."""
         return self

@@ -86,7 +86,11 @@ class Graph:
         n_to, batch = dynamics.space.n_to, dynamics.weights.size
         limit = min(MAX_CONTEXTS, MAX_CELLS // n_to, MAX_WORK // (n_to * batch))
         if n > limit:
-            fewer = f" and {batch:,} draws. Use fewer draws or" if batch > 1 else ". Use"
+            fewer = (
+                f" and {batch:,} draws. Use thinned(draws) on the chain or"
+                if batch > 1
+                else ". Use"
+            )
             raise InputError(
                 f"This question needs every context that the chain can reach, and they are more "
                 f"than {limit:,}, the limit for {n_to:,} states{fewer} a lower order, or estimate "

@@ -57,8 +57,8 @@ class LongRunQuestions(Labelled):
     def hitting_probability(self, target: Any, history: Any = None) -> "xr.DataArray":
         """The chance of ever being in `target`, which is a state or a list of states.
 
-        Without `history` there is an answer for each state that a sequence may open with (dim
-        state). Being there already counts.
+        Without `history` there is an answer for each history of one state (dim state). Being
+        there already counts.
 
         Examples
         --------
@@ -94,8 +94,9 @@ class LongRunQuestions(Labelled):
         draws = times.values.reshape(self.dynamics.size, *map(len, coords.values()))
         # Interpolating between infinite draws would give NaN.
         summary = np.quantile(draws, levels, axis=0, method="inverted_cdf")
-        summary = labelled(summary, "hitting_time", quantile=levels.tolist(), **coords)
-        return summary.assign_attrs(times.attrs)
+        return labelled(summary, "hitting_time", quantile=levels.tolist(), **coords).assign_attrs(
+            times.attrs
+        )
 
     def absorption(self, outcomes: Any, history: Any = None) -> "xr.Dataset":
         """Which of several `outcomes` comes first, and after how many steps.
@@ -214,7 +215,7 @@ class LongRunQuestions(Labelled):
 
     def _from_each_state(self, stops: Bools | None) -> tuple[Journey, Ints]:
         """A journey from every state that the data can speak for, and those states [n]."""
-        dynamics, groups = self.dynamics, self._group_row()
+        dynamics, groups = self.dynamics.midway(), self._group_row()
         states = np.arange(len(self.states))
         if (doubtful := dynamics.never_left(groups) & (True if stops is None else ~stops)).any():
             # One step shows which of them stay put, as an absorbing state does.

@@ -1,15 +1,24 @@
 """The public face of a chain."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import product
+from math import prod
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from bayesmc.chain.completion import DataQuestions
+from bayesmc.chain.conditioning import check_answer
 from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.long_run import LongRunQuestions
 from bayesmc.chain.matrices import Matrices
 from bayesmc.chain.paths import PathQuestions
 from bayesmc.data.states import listing
-from bayesmc.errors import InputError
+from bayesmc.data.windows import POSITION
+from bayesmc.errors import InputError, whole_number
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class MarkovChain(PathQuestions, DataQuestions, LongRunQuestions):
@@ -79,6 +88,58 @@ class MarkovChain(PathQuestions, DataQuestions, LongRunQuestions):
         made = cls.__new__(cls)
         made.dynamics, made.groups = dynamics, groups or {}
         return made
+
+    @property
+    def initial(self) -> "xr.DataArray":
+        """The law of the first state after any start marker (dim state)."""
+        first = self.marginals(1 + self.dynamics.space.start).isel(time=-1, drop=True)
+        return first.isel(state=slice(self.dynamics.space.n_to)).rename("initial")
+
+    @property
+    def transition(self) -> "xr.DataArray":
+        """The rows, with the dims from_state and to_state.
+
+        Above order 1 there is a dim for each lag, from the oldest: lag_2, lag_1, to_state. A
+        mixture has the dim component too, and a matrix per position has the dim position.
+
+        Examples
+        --------
+        >>> import bayesmc as bmc
+        >>> bmc.MTD(2).fit("aababbab").markov_chain.transition.dims
+        ('lag_2', 'lag_1', 'to_state')
+        """
+        dynamics, space = self.dynamics, self.dynamics.space
+        names = (
+            ["from_state"] if dynamics.lags == (1,) else [f"lag_{g}" for g in dynamics.lags[::-1]]
+        )
+        coords: dict[str, Sequence[Hashable]] = dict.fromkeys(names, space.from_labels)
+        values: list[Any] = [[code] for code in self._group_row()]
+        if dynamics.n_positions is not None and POSITION not in self.groups:
+            coords = {POSITION: range(dynamics.n_opening, dynamics.n_positions)} | coords
+            values[dynamics.groupings.index(POSITION)] = coords[POSITION]
+        sizes = [len(labels) for labels in coords.values()]
+        check_answer(dynamics.size, dynamics.n_components * prod(sizes), space.n_to)
+        values += [space.encode(space.from_labels).tolist()] * len(names)
+        contexts = np.array(list(product(*values)), dtype=int)
+        rows = [dynamics.rows(contexts, slice(None), k) for k in range(dynamics.n_components)]
+        table = np.stack(rows, axis=1).reshape(dynamics.size, len(rows), *sizes, space.n_to)
+        answer = self._array(
+            table, "transition", component=range(len(rows)), **coords, to_state=space.to_labels
+        )
+        return answer if len(rows) > 1 else answer.isel(component=0, drop=True)
+
+    def thinned(self, draws: int) -> Self:
+        """The same chain on at most `draws` evenly spaced draws, for a question that is costly.
+
+        Examples
+        --------
+        >>> import bayesmc as bmc
+        >>> bmc.MC(1).sample("aabab").markov_chain.thinned(100).stationary().shape
+        (1, 100, 2)
+        """
+        return self.from_dynamics(
+            self.dynamics.thinned(whole_number("draws", draws, 2)), self.groups
+        )
 
     def __repr__(self) -> str:
         dynamics = self.dynamics

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesmc.arrays import Floats, Ints, Seed
+from bayesmc.arrays import Floats, Ints, Seed, seed_from
 from bayesmc.chain import simulation
 from bayesmc.chain.base import Labelled, labelled
 from bayesmc.chain.conditioning import Conditioned, check_answer, warn_if_few
@@ -53,7 +53,7 @@ class PathQuestions(Labelled):
         [['b', 'a', 'b', 'a']]
         """
         dynamics, n = self.dynamics, whole_number("n", n, 1)
-        rng = np.random.default_rng(random_seed)
+        rng = np.random.default_rng(seed_from(random_seed))
         until_end = length is None and dynamics.space.end
         if until_end:
             length = dynamics.n_positions or LONGEST_UNTIL_END
@@ -218,6 +218,8 @@ class PathQuestions(Labelled):
         whole = POSITION in self.dynamics.groupings and POSITION not in self.groups
         dynamics = self.dynamics if whole else self.dynamics.midway()
         check_answer(1 if last else dynamics.size, steps, dynamics.space.n_to)
+        if dynamics.n_components == 1 and len(codes) >= dynamics.order > 0:
+            codes = _without_idle_gaps(codes, dynamics.lags, steps)
         tape = replace(self._tape(np.pad(codes, (0, steps), constant_values=-1)), dynamics=dynamics)
         if POSITION in self.groups:
             tape.groups[:, dynamics.groupings.index(POSITION)] += self.groups[POSITION] - len(codes)
@@ -227,6 +229,13 @@ class PathQuestions(Labelled):
         taken = None if dynamics.n_components > 1 else tape.known_heads
         conditioned = Conditioned(tape, taken=taken, name=lambda _: "The history")
         return conditioned.laws(1 if last else steps)
+
+
+def _without_idle_gaps(codes: Ints, lags: tuple[int, ...], steps: int) -> Ints:
+    """If the next `steps` read only known `codes` [position], fill in the rest with any state."""
+    back = np.arange(1, lags[-1] + 1)
+    read = back[np.array(lags)[np.searchsorted(lags, back)] - back < steps]
+    return codes.clip(0) if (codes[-read] >= 0).all() else codes
 
 
 def _latest_context(codes: Ints, width: int) -> int:

@@ -1,6 +1,6 @@
 """Partly known sequences, and the row that each of their positions is drawn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -23,6 +23,8 @@ class Tape:
     codes: Ints  # [position]; -1 is unknown
     offsets: Ints  # [sequence + 1]
     groups: Ints  # [position, grouping]
+    # In real data the end marker says when a sequence ends, not only that it has by then.
+    ends_once: bool = False
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -69,7 +71,7 @@ class Tape:
             groups = self.groups[source]
             if POSITION in self.dynamics.groupings:
                 groups[:, self.dynamics.groupings.index(POSITION)] += wanted - source
-        return type(self)(self.dynamics, codes, offsets, groups)
+        return replace(self, codes=codes, offsets=offsets, groups=groups)
 
     def windows(self, at: Ints, width: int) -> Ints:
         """The `width` codes before each of `at` [n], as [n, width]; -1 before the sequence."""

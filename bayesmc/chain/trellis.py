@@ -5,12 +5,14 @@ same known states share their rows.
 """
 
 from functools import cached_property, partial
+from math import log10
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from bayesmc.arrays import Floats, Ints, blocks, log, ranges
 from bayesmc.chain import passes
+from bayesmc.chain.dynamics import Draws
 from bayesmc.chain.tape import RowTable, Tape, distinct
 from bayesmc.chain.waves import over_draws
 from bayesmc.errors import InputError
@@ -100,6 +102,12 @@ class Trellis:
         if n > limit:
             raise _too_large(n, limit, "contexts", most)
 
+    def _rows(self, draws: Draws, component: int) -> Floats:
+        rows = self.table.rows(draws, component)
+        if self.tape.ends_once and self.dynamics.space.end:
+            rows[:, -1] = 0
+        return rows
+
     def _room(self, until: int) -> int:
         """The backward values that a stretch can need, up to column `until` of its bounds."""
         stops = self.stretches[:, until]
@@ -158,7 +166,7 @@ class Trellis:
         return (counts @ log(rows.reshape(len(rows), -1)[:, cells]).T).T
 
     def _stretch_evidence(self, component: int, draws: slice) -> Floats:
-        rows, back = self.table.rows(draws, component), np.empty(self._room(1))
+        rows, back = self._rows(draws, component), np.empty(self._room(1))
         return self._per_sequence(passes.evidence(*self._layout, rows, back))
 
     @property
@@ -179,13 +187,13 @@ class Trellis:
         """
         laws = np.zeros((1 if summed else len(weights), len(self.gaps), self.dynamics.space.n_to))
         if len(self.gaps):
-            rows, back = self.table.rows(draws, component), np.empty(self._room(1))
+            rows, back = self._rows(draws, component), np.empty(self._room(1))
             passes.smooth(*self._layout, rows, back, weights.take(self.owners, axis=1), laws)
         return laws
 
     def sample(self, draw: Ints, component: int, uniforms: Floats) -> Ints:
         """Draw the unknown states [path, gap], given `uniforms` [path, gap]."""
-        rows = self.table.rows(draw, component)[0]
+        rows = self._rows(draw, component)[0]
         return passes.sample(*self._layout, rows, np.empty(self._room(2)), uniforms)
 
     def best(self, log_weights: Floats) -> Ints:
@@ -201,7 +209,7 @@ class Trellis:
         choices = np.empty(self._room(2), dtype=np.int32)
         for component in range(self.dynamics.n_components):
             for draws in blocks(self.dynamics.size, self.table.width):
-                for draw, logs in enumerate(log(self.table.rows(draws, component)), draws.start):
+                for draw, logs in enumerate(log(self._rows(draws, component)), draws.start):
                     scores = passes.best(*self._layout, logs, choices, path)
                     total = self._per_sequence(scores) + log_weights[draw, component]
                     np.copyto(paths[draw], path, "unsafe", (total > top[draw])[owners])
@@ -209,10 +217,13 @@ class Trellis:
         return paths
 
 
+def shown(n: int) -> str:
+    return f"{n:,}" if n < 10**15 else f"about 10^{log10(n):.0f}"
+
+
 def _too_large(n: int, limit: int, what: str, most: int) -> InputError:
-    size = f"{n:,}" if n < 10**15 else f"about 10^{len(str(n)) - 1}"
     return InputError(
-        f"This sums over up to {most} unknown states at once, which takes {size} {what}; the limit "
-        f"is {limit:,}. Use a lower order, fewer steps or shorter gaps; simulate works at "
+        f"This sums over up to {most} unknown states at once, which takes {shown(n)} {what}; the "
+        f"limit is {limit:,}. Use a lower order, fewer steps or shorter gaps; simulate works at "
         "any order."
     )

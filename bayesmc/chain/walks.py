@@ -28,11 +28,11 @@ def _mixed(z: np.uint64) -> np.uint64:
 def _uniform(seed: int, t: int) -> float:
     """Number `t` of a stream, so that a position drawn again gets the same number."""
     bits = _mixed(np.uint64(seed) + np.uint64(t) * _GOLDEN) >> np.uint64(11)
-    return np.int64(bits) * 2.0**-53  # type: ignore[return-value]
+    return np.int64(bits) * 2.0**-53
 
 
 @njit(cache=True, inline="always")
-def _pick(cumulative: Floats, row: int, u: float) -> int:
+def _pick(cumulative: Floats, row: int | np.int64, u: float) -> int:
     """A binary search without branches, which random numbers would mispredict."""
     low, n = 0, cumulative.shape[1]
     while n > 1:

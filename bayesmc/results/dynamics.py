@@ -24,10 +24,11 @@ class Fitted(Dynamics):
         self.shape, self.weights = result.shape, result.component_weights
         if POSITION in self.groupings:
             self.n_positions = len(result.counts.levels[POSITION])
+        self.numbers = np.arange(result.size)  # of the result's draws that are in use
         self.is_midway = False
 
     def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:
-        return self.result.rows(contexts, draws, component)
+        return self.result.rows(contexts, self.numbers[draws], component)
 
     def opening(self, prefixes: Ints, draws: Draws) -> Floats:
         groups, states = np.split(prefixes, [len(self.groupings)], axis=1)
@@ -38,7 +39,7 @@ class Fitted(Dynamics):
         model, batch, _ = self.result._for_lags(present)
         contexts = np.hstack([groups, states[:, -lags[present]]])
         if self.shape:
-            return model.rows(batch, contexts, draws)
+            return model.rows(batch, contexts, self.numbers[draws])
         return model.mean_rows(batch, contexts)[None]
 
     def midway(self) -> Dynamics:
@@ -46,11 +47,18 @@ class Fitted(Dynamics):
         made.is_midway = True
         return made
 
+    def thinned(self, n: int) -> Dynamics:
+        if n >= self.size:
+            return self
+        made, kept = copy(self), np.arange(n) * self.size // n
+        made.shape, made.numbers, made.weights = (1, n), self.numbers[kept], self.weights[kept]
+        return made
+
     def mean(self) -> Dynamics:
         return _Mean(self) if self.shape else self
 
     def lag_table(self, draws: Draws) -> tuple[str, Floats] | None:
-        return self.result.lag_table(draws) if self.n_components == 1 else None
+        return self.result.lag_table(self.numbers[draws]) if self.n_components == 1 else None
 
     def group_codes(self, data: Sequences, grouping: str, fitted: bool) -> Ints:
         if grouping == POSITION:

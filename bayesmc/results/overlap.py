@@ -45,7 +45,7 @@ def fitted_lengths(data: Sequences, fitted: Sequences | None, counts: Counts) ->
     rest = np.flatnonzero((lengths == 0) & (data.lengths >= CONVINCING))
     if len(rest) and len(rest) * len(fitted.codes) <= SEARCH_BUDGET:
         haystack = fitted.codes.tobytes()
-        lengths[rest] = [_search(data, sequence, fitted, haystack) for sequence in rest]
+        lengths[rest] = [_search(data, sequence, fitted, haystack) for sequence in rest.tolist()]
     return lengths
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from bayesmc.arrays import Bools, Seed, log
+from bayesmc.arrays import Bools, Seed, log, seed_from
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import listing
@@ -189,7 +189,8 @@ class Questions(Result):
 
         data = self._sequences(data, "replicate").expanded()
         tape = self.markov_chain.tape_of(data)
-        return replicates(data, tape, whole_number("n", n), np.random.default_rng(random_seed))
+        rng = np.random.default_rng(seed_from(random_seed))
+        return replicates(data, tape, whole_number("n", n), rng)
 
     def _sequences(self, data: Any, question: str) -> Sequences:
         if isinstance(data, Counts):

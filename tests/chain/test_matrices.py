@@ -39,3 +39,11 @@ def test_initial_takes_a_state_or_probabilities(initial):
 def test_bad_matrices_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         MarkovChain(*arguments)
+
+
+def test_transition_and_initial_give_back_what_was_put_in():
+    tensors = np.random.default_rng(0).dirichlet([1, 1], (3, 2, 2))
+    assert_allclose(MarkovChain(tensors[0]).transition, tensors[0])
+    assert_allclose(MarkovChain(tensors[0, 0, 0]).transition, tensors[0, 0, 0])
+    assert_allclose(MarkovChain.by_position(tensors).transition.sel(position=3), tensors[1])
+    assert_allclose(MarkovChain(MATRIX, [0.2, 0.8]).initial, [0.2, 0.8])

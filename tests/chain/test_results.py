@@ -188,6 +188,12 @@ def test_the_priors_share_of_the_flow_is_reported(wind):
     assert shares.attrs["prior_share"] == pytest.approx(expected, rel=0.02)
 
 
+def test_a_thinned_chain_answers_for_some_of_the_same_draws(wind):
+    chain = sample(bmc.MC(2), wind).markov_chain
+    for question in (lambda c: c.stationary(), lambda c: c.predict([1], steps=2)):
+        assert_allclose(question(chain.thinned(10))[0], question(chain).values.reshape(-1, 4)[::10])
+
+
 def test_the_lectures_rain(real_data):
     months = pd.read_csv(real_data / "vancouver_rain.csv").iloc[:, 1:].to_numpy()
     fit = bmc.MC(1).fit(months[:530])
@@ -281,3 +287,19 @@ def test_a_learned_prior_gives_the_sepsis_outcomes_at_order_3(sepsis):
     answer = bmc.Backoff(3).fit(sepsis(start=True, end=True)).markov_chain.absorption(RELEASES)
     observed = [0.6390, 0.0533, 0.0238, 0.0229, 0.0057, 0.2552]
     assert_allclose(answer["probability"], observed, atol=0.015)
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+def test_a_gap_before_the_end_marker_holds_a_real_state(order):
+    fit = bmc.MC(order, concentration=2).fit(bmc.Sequences(CASES, start=True, end=True))
+    chances = np.exp(fit.log_prob([["a", "a"], ["a", "b"]])).values
+    assert_allclose(np.exp(fit.log_prob(["a", None])), chances.sum())
+    assert_allclose(fit.complete(["a", None]).probabilities, [[*chances / chances.sum(), 0]])
+    ended = fit.simulate(n=200, given={1: "b", 3: "<end>"}, random_seed=0)
+    assert set(ended.lengths) == {3, 4}
+
+
+def test_gaps_that_no_lag_reads_do_not_stop_a_forecast(wind):
+    fit, history = bmc.MTD(lags=[1, 2, 24]).fit(wind), wind.to_lists()[0][:30]
+    holed = [*history[:12], *[None] * 16, *history[28:]]
+    assert_allclose(fit.predict(holed, steps=6), fit.predict(history, steps=6))
