@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, cast
 
+from bayesmc.files import PathLike
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -10,6 +12,26 @@ if TYPE_CHECKING:
 
 class ComparisonViews:
     """What a Comparison can show. Each plot draws on `ax`, or on a new figure, and returns it."""
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page: the verdict, the data, each model, and the checks.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> import bayesmc as bmc
+        >>> result = bmc.compare(bmc.datasets.koeberg(), ["MC1", "MC2"], posterior=False)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.report(pathlib.Path(folder, "report.html"))
+        """
+        from bayesmc.report.page import write_report
+
+        write_report(cast("Comparison", self), path)
+
+    def _repr_html_(self) -> str:
+        from bayesmc.report.notebook import comparison_html
+
+        return comparison_html(cast("Comparison", self))
 
     def plot(self, criterion: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """How far each model is behind the best; by LOO, with two standard errors either way.

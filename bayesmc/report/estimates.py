@@ -60,7 +60,7 @@ class Estimates:
         return cls(fit, posterior)
 
     @property
-    def result(self) -> "Result":
+    def result(self) -> "Fit | Posterior":
         """The posterior if there is one, or else the fit."""
         found = self.posterior or self.fit
         assert found is not None
@@ -140,7 +140,7 @@ class Estimates:
         # Asked first because `params` of a large chain would be all of its rows.
         if "weights" not in self.result.batch.values:
             return None
-        params = (self.posterior or self.fit).params  # type: ignore[union-attr]
+        params = self.result.params
         name = "contribution" if "contribution" in params else "weights"
         dim = str(params[name].dims[-1])
         labels = params[dim].values.tolist()

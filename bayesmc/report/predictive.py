@@ -57,9 +57,16 @@ class Check:
 
     @cached_property
     def p_value(self) -> float:
-        """The share of data sets that lie at least as far from their average as the real one."""
-        distance = self._squares.sum(axis=(1, 2))
-        return float(np.mean(distance >= distance[0]))
+        """The share of data sets that are at least as unusual as the real one.
+
+        A set is unusual if it is far from the average over all points, or at any single one.
+        """
+        overall, single = (
+            (distance >= distance[:, None]).sum(axis=1)
+            for distance in (self._squares.sum(axis=(1, 2)), self._squares.max(axis=(1, 2)))
+        )
+        place = np.minimum(overall, single) * (len(overall) + 1) + overall
+        return float(np.mean(place <= place[0]))
 
     @property
     def fails(self) -> bool:

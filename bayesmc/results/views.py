@@ -40,6 +40,11 @@ class ResultViews(ChainViews):
             raise InputError("A fit has no draws to plot. Use sample in place of fit.")
         return cast("Posterior", self)
 
+    def _repr_html_(self) -> str:
+        from bayesmc.report.notebook import result_html
+
+        return result_html(self._estimates(with_fit=False))
+
     def plot_transition(
         self,
         histories: Iterable[Any] | None = None,
@@ -147,7 +152,7 @@ class ResultViews(ChainViews):
     def plot_rank(
         self, var_names: str | Iterable[str] | None = None, *, most: int = 6, ax: Any = None
     ) -> Any:
-        """ArviZ's rank plot, which shows whether chains agree. Arguments are as for `plot_trace`."""
+        """ArviZ's rank plot, which shows whether chains agree. See `plot_trace`."""
         from bayesmc.report.plots.checks import plot_sampler
 
         return plot_sampler("rank", self._posterior(), var_names, most, ax)

@@ -1,0 +1,129 @@
+"""One model's part of the page: its fit against its posterior, and its predictive checks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayesmc.errors import InputError
+from bayesmc.report import marks
+from bayesmc.report.estimates import Estimates, Transitions, Weights
+from bayesmc.report.marks import PROBABILITY, Curves, Forest, Row, Scale
+from bayesmc.report.predictive import Check, Checker
+from bayesmc.report.rendering import chance
+
+_ALL_CONTEXTS, _COMMONEST = 16, 8
+_NEXT_STATES = 6
+_DIFFERENCES = 6
+_WEIGHTS = 40
+_TRIPLES = 8
+
+
+class Card(NamedTuple):
+    """One context, its number of observations, and a line for each next state shown."""
+
+    context: str
+    total: float
+    rows: list[Row]
+
+
+class Gap(NamedTuple):
+    """A next-state probability on which the fit and the posterior differ."""
+
+    context: str
+    state: str
+    count_of_state: float
+    total: float
+    point: float
+    mean: float
+    row: Row
+
+
+class Panel(NamedTuple):
+    """A check with its chart, which is one of the two kinds."""
+
+    check: Check
+    curves: Curves | None
+    forest: Forest | None
+
+
+@dataclass(frozen=True)
+class ModelSection:
+    name: str
+    estimates: Estimates
+    weights: Forest | None
+    cards: list[Card]
+    gaps: list[Gap]
+    n_searched: int
+    panels: dict[str, Panel]
+    why_unchecked: str
+
+    @classmethod
+    def of(cls, name: str, estimates: Estimates, checker: Checker | None) -> Self:
+        few = len(estimates.counts.contexts) <= _ALL_CONTEXTS
+        contexts = estimates.commonest(_ALL_CONTEXTS if few else _COMMONEST)
+        cards = _cards(estimates.transitions(contexts, _NEXT_STATES))
+        gaps: list[Gap] = []
+        n_searched, checks, why_unchecked = 0, {}, ""
+        if estimates.fit and estimates.posterior:
+            cells, n_searched = estimates.largest_differences(_DIFFERENCES)
+            gaps = _gaps(cells)
+        if checker is not None:
+            try:
+                checks = checker.checks(estimates.result)
+            except InputError as refusal:
+                why_unchecked = str(refusal)
+        panels = {kind: _panel(check) for kind, check in checks.items()}
+        weights = estimates.weights and _weights(estimates.weights)
+        return cls(name, estimates, weights, cards, gaps, n_searched, panels, why_unchecked)
+
+    @property
+    def failed(self) -> list[str]:
+        """The titles of the checks that it fails."""
+        return [panel.check.title.lower() for panel in self.panels.values() if panel.check.fails]
+
+
+def _cards(cells: Transitions) -> list[Card]:
+    cards = []
+    for i, context in enumerate(cells.contexts):
+        point = None if cells.point is None else cells.point[i]
+        notes = [f"{count:,.0f}" for count in cells.count[i]]
+        spread = cells.spread and cells.spread.at(i)
+        lines = marks.rows(PROBABILITY, cells.states[i], notes, point, spread)
+        cards.append(Card(context, cells.totals[i], lines))
+    return cards
+
+
+def _gaps(cells: Transitions) -> list[Gap]:
+    assert cells.point is not None
+    assert cells.spread is not None
+    numbers = zip(cells.count[:, 0], cells.point[:, 0], cells.spread.mean[:, 0], strict=True)
+    return [
+        Gap(card.context, card.rows[0].label, count, card.total, point, mean, card.rows[0])
+        for card, (count, point, mean) in zip(_cards(cells), numbers, strict=True)
+    ]
+
+
+def _weights(weights: Weights) -> Forest:
+    centre = weights.point if weights.spread is None else weights.spread.mean
+    assert centre is not None
+    kept = np.sort(np.argsort(-abs(centre), kind="stable")[:_WEIGHTS])
+    point = None if weights.point is None else weights.point[kept]
+    spread = weights.spread and weights.spread.at(kept)
+    scale = Scale.linear(0, point, spread)
+    labels = [f"{weights.dim} {weights.labels[i]}" for i in kept]
+    lines = marks.rows(scale, labels, list(map(chance, centre[kept])), point, spread)
+    return Forest(scale, weights.title, lines)
+
+
+def _panel(check: Check) -> Panel:
+    if check.ordered:
+        axes = check.x_label, check.y_label
+        curves = Curves.of(axes, check.points, check.series, check.observed, check.spread)
+        return Panel(check, curves, None)
+    worst = check.worst(_TRIPLES)
+    observed, spread = worst.observed[0], worst.spread.at(0)
+    scale = Scale.counting(observed, spread)
+    lines = marks.rows(scale, worst.points, [f"{n:,.0f}" for n in observed], observed, spread)
+    axis = f"count; the {len(lines)} worst of {len(check.points)} triples"
+    return Panel(check, None, Forest(scale, axis, lines))
