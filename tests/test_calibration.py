@@ -1,0 +1,20 @@
+"""Simulation-based calibration: a small study by default, and the full one when slow."""
+
+import pytest
+
+from benchmarks.calibration import FAMILIES, MIXTURE, study
+
+
+@pytest.mark.parametrize("name", FAMILIES[:3])
+def test_ranks_are_uniform_and_intervals_cover(name):
+    assert study(name, runs=40).passes
+
+
+def test_a_wrong_likelihood_fails():
+    assert not study("MC2", runs=200, copies=2).passes
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*FAMILIES, MIXTURE])
+def test_the_full_study(name):
+    assert study(name, runs=200).passes
