@@ -5,6 +5,7 @@ import sys
 import warnings
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from bayesmc import __version__
 from bayesmc.cli import comparing, results
@@ -25,6 +26,8 @@ def build_parser() -> ArgumentParser:
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command. Bad input exits 2, and Ctrl-C exits 130."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = build_parser().parse_args(words)
     args.words = list(sys.argv[1:] if words is None else words)
     try:

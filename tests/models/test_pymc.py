@@ -1,0 +1,85 @@
+"""The models as users take them into PyMC."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+
+import bayesmc as bmc
+from bayesmc.models.names import as_model
+
+TEXT = "abcabbacca"
+CODES = ["abc".index(state) for state in TEXT]
+
+
+def rows(*shape):
+    return np.random.default_rng(0).dirichlet(np.ones(shape[-1]), shape[:-1])
+
+
+def by_hand(law):
+    return [np.log(law(t - 2, CODES[t - 1], CODES[t - 2])[CODES[t]]) for t in range(2, len(TEXT))]
+
+
+def logp(model, **params):
+    return model.logp(TEXT, **params).eval(mode="FAST_COMPILE")
+
+
+def test_logp_is_each_familys_formula():
+    q, w, per_lag, full = rows(3, 3), rows(2), rows(2, 3, 3), rows(9, 3)
+    expected = by_hand(lambda t, x1, x2: w[0] * q[x1] + w[1] * q[x2])
+    np.testing.assert_allclose(logp(bmc.MTD(2), transition=q, weights=w), expected)
+    expected = by_hand(
+        lambda t, x1, x2: per_lag[0, x1] * per_lag[1, x2] / (per_lag[0, x1] @ per_lag[1, x2])
+    )
+    np.testing.assert_allclose(logp(bmc.JPD(2), transition=per_lag), expected)
+    expected = by_hand(lambda t, x1, x2: full[3 * x2 + x1])
+    np.testing.assert_allclose(logp(bmc.MC(2), transition=full), expected)
+
+
+def test_logp_takes_weights_that_vary_in_time():
+    q, w = rows(3, 3), rows(len(TEXT) - 2, 2)
+    expected = by_hand(lambda t, x1, x2: w[t, 0] * q[x1] + w[t, 1] * q[x2])
+    np.testing.assert_allclose(logp(bmc.MTD(2), transition=q, weights=w), expected)
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"),
+    [
+        ({"transition": rows(3, 3)}, "weights="),
+        ({"transition": rows(4, 4), "weights": rows(2)}, "shape"),
+    ],
+)
+def test_logp_refuses_what_does_not_fit(params, cause):
+    with pytest.raises(bmc.InputError, match=cause):
+        bmc.MTD(2).logp(TEXT, **params)
+
+
+@pytest.mark.parametrize(
+    ("name", "dims"),
+    [
+        ("MC2", {"transition": ("context", "to_state")}),
+        ("MTD2", {"transition": ("from_state", "to_state"), "weights": ("lag",)}),
+        ("JPD2", {"transition": ("lag", "from_state", "to_state")}),
+    ],
+)
+def test_the_model_has_named_dirichlet_rows_and_a_prior_predictive(wind, name, dims):
+    model = as_model(name).to_pymc(wind)
+    assert {rv.name: tuple(model.named_vars_to_dims[rv.name]) for rv in model.free_RVs} == dims
+    assert all(isinstance(rv.owner.op, pm.Dirichlet) for rv in model.free_RVs)
+    prior = pm.sample_prior_predictive(
+        20, model, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
+    )
+    assert set(np.unique(prior["prior_predictive"]["state"])) == {0, 1, 2, 3}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "elpd"), [("MC1", -425.2), ("MTD2", -406.3), ("JPD2", -405.1)])
+def test_the_usual_pymc_workflow_runs(wind, name, elpd):
+    family = as_model(name)
+    with family.to_pymc(wind, condition_on=14):
+        start = family.initvals(wind, condition_on=14)
+        idata = pm.sample(chains=4, initvals=start, random_seed=1, progressbar=False)
+        pm.compute_log_likelihood(idata, progressbar=False)
+        new = pm.sample_posterior_predictive(idata, random_seed=1, progressbar=False)
+    assert az.loo(idata).elpd == pytest.approx(elpd, abs=1)
+    assert (new["posterior_predictive"]["state"] == idata["observed_data"]["state"]).mean() > 0.6
