@@ -119,6 +119,21 @@ class Tree:
         found = self.levels[level].find(keys)
         return np.where(found < 0, -1, found + self.layout.first_node[level])
 
+    def effective_counts(self, strength: Floats) -> Floats:
+        """Customers [cell] that make each row the linear Bayes estimate of its posterior mean.
+
+        The frequencies in n observations of a child say as much about its parent as
+        n (strength + 1) / (n + strength) observations of the parent would. Unlike tables, these
+        keep the share of each next state, and so the flows that long-run answers rest on.
+        """
+        layout, counts = self.layout, self.layout.count.astype(float)
+        for level in range(len(self.levels) - 1, 0, -1):
+            above, first, last = layout.first_cell[level - 1 : level + 2]
+            own, row = counts[first:last], self.levels[level].row
+            worth = (strength[level] + 1) / (np.bincount(row, own) + strength[level])
+            counts[above:first] = np.bincount(layout.parent[first:last] - above, own * worth[row])
+        return counts
+
     @cached_property
     def franchise(self) -> Franchise:
         full, totals, latent = self.layout, self._totals, self.latent

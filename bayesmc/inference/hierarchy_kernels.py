@@ -11,22 +11,31 @@ from numba import njit
 from numpy.random import Generator
 
 from bayesmc.arrays import Floats, Ints
+from bayesmc.inference.dirichlet import _GOLDEN, _mix
 from bayesmc.inference.hierarchy import SPREAD, Franchise, Layout
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 _inlined = njit(inline="always", error_model="numpy")
 
+# The arguments of `log_density` after the first.
+type Given = tuple[Franchise, int, Floats, Ints, Ints]
+
 # A log strength stays this close to its prior mean, which is ten standard deviations.
 REACH = 10 * SPREAD
 # Up to this many coin flips cost less than a binomial draw.
-_FLIPS = 64
+_FLIPS = 128
+# A log strength whose slice is narrower than this is near enough to normal for overrelaxation.
+_NARROW = 1.5
+_OVERSHOOT = 0.7
 
 
 @_inlined
 def _flips(rng: Generator, a: float, first: int, stop: int) -> int:
-    opened = 0
+    """One call to `rng` seeds a SplitMix64 stream, which costs a fraction as much per flip."""
+    opened, stream = 0, np.uint64(rng.random() * 2.0**53)
     for i in range(first, stop):
-        opened += rng.random() * (a + i) < a
+        bits = _mix(stream + _GOLDEN * np.uint64(i)) >> np.uint64(11)
+        opened += np.int64(bits) * (a + i) < a * 2.0**53
     return opened
 
 
@@ -112,32 +121,68 @@ def log_density(
 
 
 @_kernel
-def ascend(
-    rng: Generator, tree: Franchise, strength: Floats, width: Floats, rows: Floats, customers: Ints
+def _slice(rng: Generator, x: float, width: float, given: Given) -> float:
+    """Slice sampling that only shrinks its interval (Neal 2003)."""
+    height = log_density(x, *given) - rng.standard_exponential()
+    low = x - width * rng.random()
+    high = low + width
+    while high - low > 1e-12:
+        new = low + (high - low) * rng.random()
+        if log_density(new, *given) >= height:
+            return new
+        low, high = (new, high) if new < x else (low, new)
+    return x
+
+
+@_kernel
+def _overrelax(rng: Generator, x: float, width: float, anchor: float, given: Given) -> float:
+    """Jump across the mode of a normal fitted at fixed points, with a Metropolis correction.
+
+    A strength and the tables pull on each other, and overshooting halves the time that it takes.
+    """
+    step = width / 4
+    below, above = log_density(anchor - step, *given), log_density(anchor + step, *given)
+    precision = (2 * log_density(anchor, *given) - below - above) / step**2
+    if not 0 < precision < math.inf:
+        return _slice(rng, x, width, given)
+    mode = anchor + (above - below) / (2 * step * precision)
+    noise = rng.standard_normal() * math.sqrt((1 - _OVERSHOOT**2) / precision)
+    new = mode - _OVERSHOOT * (x - mode) + noise
+    gain = log_density(new, *given) - log_density(x, *given)
+    gain += precision * ((new - mode) ** 2 - (x - mode) ** 2) / 2
+    return new if gain > -rng.standard_exponential() else x
+
+
+@_kernel
+def _ascend(
+    rng: Generator,
+    tree: Franchise,
+    strength: Floats,
+    tuning: Floats,
+    adapt: bool,
+    rows: Floats,
+    customers: Ints,
 ) -> None:
-    """Redraw `customers` [cell], and each `strength` [level] whose slice has a `width` above 0."""
+    """Redraw `strength` [level] and `customers` [cell]."""
     layout, totals, share = tree.layout, tree.total.copy(), np.empty(len(customers))
     for cell in range(len(customers)):
         customers[cell], share[cell] = layout.count[cell], rows[layout.parent[cell]]
     for level in range(len(strength) - 1, -1, -1):
-        if width[level] > 0:
+        width, anchor = tuning[0, level], tuning[1, level]
+        if width > 0:
             if level < len(strength) - 1:
                 for node in range(layout.first_node[level], layout.first_node[level + 1]):
                     for cell in range(layout.bounds[node], layout.bounds[node + 1]):
                         totals[node] += customers[cell]
-            # Slice sampling that only shrinks its interval (Neal 2003).
-            x = math.log(strength[level])
-            height = (
-                log_density(x, tree, level, share, customers, totals) - rng.standard_exponential()
-            )
-            low = x - width[level] * rng.random()
-            high = low + width[level]
-            while high - low > 1e-12:
-                new = low + (high - low) * rng.random()
-                if log_density(new, tree, level, share, customers, totals) >= height:
-                    strength[level] = math.exp(new)
-                    break
-                low, high = (new, high) if new < x else (low, new)
+            x, given = math.log(strength[level]), (tree, level, share, customers, totals)
+            if adapt or width > _NARROW or len(strength) == 1:
+                new = _slice(rng, x, width, given)
+            else:
+                new = _overrelax(rng, x, width, anchor, given)
+            strength[level] = math.exp(new)
+            if adapt:
+                tuning[0, level] += 0.1 * (8 * abs(new - x) - width)
+                tuning[1, level] += 0.2 * (new - anchor)
         if level:
             for cell in range(layout.first_cell[level], layout.first_cell[level + 1]):
                 a, n, copies = (
@@ -146,7 +191,7 @@ def ascend(
                     tree.cell_weight[cell],
                 )
                 if copies == 1 and n <= _FLIPS:
-                    customers[layout.parent[cell]] += 1 + _flips(rng, a, 1, n)
+                    customers[layout.parent[cell]] += 1 + _flips(rng, a, 1, n) if n > 1 else 1
                 else:
                     customers[layout.parent[cell]] += tables(rng, a, n, copies)
 
@@ -175,7 +220,7 @@ def sweeps(
     rng: Generator,
     tree: Franchise,
     strength: Floats,
-    width: Floats,
+    tuning: Floats,
     rows: Floats,
     thin: int,
     adapt: bool,
@@ -183,16 +228,15 @@ def sweeps(
     states: Floats,
     traces: Floats,
 ) -> None:
-    """Fill `states` [draw, level + latent cell] and the `traces` [draw, watched] of some rows."""
+    """Fill `states` [draw, level + latent cell] and the `traces` [draw, watched] of some rows.
+
+    `tuning` [2, level] is each log strength's slice width, 0 to hold it, and a typical value.
+    """
     customers, depth = np.empty(len(tree.cell_weight), np.int64), len(strength)
     for draw in range(len(states)):
         for _ in range(thin):
-            before = strength.copy()
-            ascend(rng, tree, strength, width, rows, customers)
+            _ascend(rng, tree, strength, tuning, adapt, rows, customers)
             descend(rng, tree.layout, strength[:-1], customers, rows)
-            for level in range(depth * adapt):
-                step = abs(math.log(strength[level] / before[level]))
-                width[level] += 0.1 * (8 * step - width[level])
         for k in range(states.shape[1]):
             states[draw, k] = strength[k] if k < depth else customers[k - depth]
         for k in range(len(watched)):

@@ -32,7 +32,7 @@ class Chain:
     def __init__(self, tree: Tree, rng: np.random.Generator) -> None:
         self.tree, self.rng = tree, rng
         self.strength = np.exp(np.nan_to_num(rng.normal(tree.centre)))
-        self.width = np.where(np.isnan(tree.centre), 0, 2 * SPREAD)
+        self.tuning = np.stack([np.where(np.isnan(tree.centre), 0, 2 * SPREAD), tree.centre])
         layout = tree.franchise.layout
         self.rows = np.concatenate([np.ones(len(layout.count)), layout.base])
         seen = tree.layout.count[tree.latent]
@@ -45,7 +45,7 @@ class Chain:
         """The next states [draw, level + latent cell], and some of their rows' entries."""
         states = np.empty((draws, _state_size(self.tree)), np.float32)
         traces = np.empty((draws, len(self.watched)))
-        now = (self.rng, self.tree.franchise, self.strength, self.width, self.rows)
+        now = (self.rng, self.tree.franchise, self.strength, self.tuning, self.rows)
         kernels.sweeps(*now, thin, adapt, self.watched, states, traces)  # type: ignore[arg-type]
         return states, traces  # type: ignore[return-value]
 
@@ -55,8 +55,10 @@ def _state_size(tree: Tree) -> int:
 
 
 def _work(tree: Tree) -> int:
-    """The cost of one sweep."""
-    return len(tree.franchise.cell_weight) + 20 * len(tree.levels)
+    """The cost of one sweep. A large count takes longer to seat."""
+    layout = tree.franchise.layout
+    seating = np.sqrt(layout.count[layout.first_cell[1] :]).clip(max=200).sum() / 4
+    return len(layout.count) + int(seating) + 20 * len(tree.levels)
 
 
 def _run(
@@ -135,7 +137,7 @@ def unpacked(tree: Tree, values: Values) -> Floats:
 def seated(tree: Tree, strength: Floats, rows: Floats, seed: int) -> Values:
     """Values from another sampler's `strength` [draw, level] and `rows` [draw, latent cell]."""
     chain = Chain(tree, np.random.default_rng(seed))
-    chain.width[:] = 0
+    chain.tuning[:] = 0
     states = []
     for chain.strength[:], chain.rows[: rows.shape[1]] in zip(strength, rows, strict=True):  # noqa: B020
         states.append(chain.run(1)[0][0])
@@ -144,23 +146,23 @@ def seated(tree: Tree, strength: Floats, rows: Floats, seed: int) -> Values:
 
 
 def estimate(tree: Tree) -> Values:
-    """One state: the strengths that the evidence prefers, and the mean customers given them.
+    """One state: the strengths that the evidence prefers, and the customers that they imply.
 
     With one level that is the mode of the log strength. A deeper tree's evidence has no closed
     form, so it is the mean log strength in a run of the sampler, always from the same seed.
     """
-    if len(tree.levels) == 1:
-        state = np.exp([_peak(tree)])
+    if np.isnan(tree.centre).all():
+        strength = np.ones(1)
+    elif len(tree.levels) == 1:
+        strength = np.exp([_peak(tree)])
     else:
-        chain, depth = Chain(tree, np.random.default_rng(0)), len(tree.levels)
-        draws = int(np.clip(_BRIEF_WORK // _work(tree), 60, 4000))
+        draws = int(np.clip(_BRIEF_WORK // 3 // _work(tree), 60, 3000))
+        chain = Chain(tree, np.random.default_rng(0))
         watched = _run([chain], draws, 1, lambda done: None, draws, adapt=True)[1]
-        chain.strength[:] = np.exp(np.log(watched[0, draws // 3 :, :depth]).mean(axis=0))
-        chain.width[:] = 0
-        sizes = [part.stop - part.start for part in blocks(draws // 2, _work(tree))]
-        state = sum(chain.run(n)[0].sum(axis=0, dtype=float) for n in sizes) / sum(sizes)
-    states = state[None].astype(np.float32)
-    return packed(states, np.zeros(1, dtype=int), states[:, : len(tree.levels)].astype(float))  # type: ignore[arg-type]
+        strength = np.exp(np.log(watched[0, min(draws // 2, 100) :, : len(tree.levels)]).mean(0))
+    strength = strength.astype(np.float32).astype(float)
+    state = np.concatenate([strength, tree.effective_counts(strength)[tree.latent]])
+    return packed(state[None], np.zeros(1, dtype=int), strength[None])
 
 
 def _flat_density(tree: Tree) -> Callable[[float], float]:

@@ -206,9 +206,12 @@ class Hierarchical(MC):
             raise InputError(
                 f"The evidence of {self.name} has no closed form. Use compare, which ranks by LOO."
             )
+        if not self.learns_concentration:
+            return super().log_evidence(data, condition_on=condition_on)
         counts = self.count(data, condition_on)
         best, factor = log_occam_factor(self.tree(counts))
-        return self.replace(concentration=best).log_evidence(counts) + factor
+        fixed = MC(lags=self.lags, **self.settings | {"concentration": best})
+        return fixed.log_evidence(counts) + factor
 
     def shorter(self, lags: tuple[int, ...]) -> Model:
         concentration = 1.0 if isinstance(self.concentration, tuple) else self.concentration

@@ -41,7 +41,8 @@ def group_difference(
     Examples
     --------
     >>> import bayesmc as bmc
-    >>> post = bmc.MC(1, by="sequence").sample(["aaaab" * 20, "ab" * 50], random_seed=1)
+    >>> data = [list("aaaab" * 20), list("ab" * 50)]
+    >>> post = bmc.MC(1, by="sequence").sample(data, random_seed=1)
     >>> row = group_difference(post, 0, 1).loc["a", "a"]
     >>> round(float(row["mean"]), 1), bool(row["lower"] > 0)
     (0.7, True)
