@@ -11,9 +11,11 @@ from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.chain.base import Labelled
 from bayesmc.chain.conditioning import (
     Conditioned,
+    ImpossibleEvidence,
     check_answer,
     joint_evidence,
     total,
+    warn,
     warn_if_few,
 )
 from bayesmc.chain.tape import Tape
@@ -116,9 +118,21 @@ class DataQuestions(Labelled):
         effective = [np.empty(0)]
         for chosen in self._batches(broken):
             part = tape.cut(chosen, tape.lengths[chosen])
-            answers = _completed(part, counted[chosen], names[chosen])
-            for parts, answer in zip((laws, filling, effective), answers, strict=True):
-                parts.append(answer)
+            try:
+                answers = _completed(part, counted[chosen], names[chosen])
+            except ImpossibleEvidence:
+                # An estimate never saw the steps inside its own data's gaps, and may rule out all.
+                if not dynamics.counted(data)[chosen].all():
+                    raise
+                part = replace(part, dynamics=dynamics.lenient())
+                answers = _completed(part, counted[chosen], names[chosen])
+                warn(
+                    "Some gaps can be crossed only by steps that the data never show; they are "
+                    "filled with as few of those as possible. A posterior weighs such steps better."
+                )
+            laws.append(answers[0])
+            filling.append(answers[1])
+            effective.append(answers[2])
         warn_if_few(np.concatenate(effective), dynamics.size)
         codes = tape.codes.copy()
         codes[gaps] = np.concatenate(filling)

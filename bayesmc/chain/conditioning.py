@@ -18,6 +18,10 @@ from bayesmc.errors import InputError
 FEW_DRAWS = 20
 
 
+class ImpossibleEvidence(InputError):
+    """Known states that have probability 0 under every draw."""
+
+
 class Conditioned:
     """A chain given the known states of `tape`, each sequence on its own.
 
@@ -69,7 +73,7 @@ class Conditioned:
             return bool(np.isneginf(evidence).all())
 
         at = known[bisect_left(known, True, key=fails)]
-        return InputError(
+        return ImpossibleEvidence(
             f"{name(sequence)} is impossible: the chain cannot be in "
             f"{self.dynamics.space.labels[codes[at]]!r} at position {at} (counted from 0), given "
             "what comes before it. Correct it, or use a chain that allows it: a posterior, or a "
@@ -160,12 +164,10 @@ def total(joint: Floats) -> Floats:
 
 def check_answer(n_draws: int, n_positions: int, n_states: int) -> None:
     if (size := n_draws * n_positions * n_states) > MAX_HELD:
+        fewer = " Or use thinned(draws) on the chain, or average=True in marginals."
         raise InputError(
-            f"The answer would hold {shown(size)} numbers; the limit is {MAX_HELD:,}. Ask about fewer "
-            "positions or a lower order"
-            + ", or use thinned(draws) on the chain; marginals also takes average=True"
-            * (n_draws > 1)
-            + "."
+            f"The answer would hold {shown(size)} numbers; the limit is {MAX_HELD:,}. "
+            f"Ask about fewer positions, or use a lower order.{fewer * (n_draws > 1)}"
         )
 
 

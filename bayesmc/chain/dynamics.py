@@ -68,6 +68,10 @@ class Dynamics(ABC):
         """The batch of at most `n` evenly spaced draws."""
         return self
 
+    def lenient(self) -> "Dynamics":
+        """The same, with a vanishing chance for steps that are ruled out only for being unseen."""
+        return self
+
     def midway(self) -> "Dynamics":
         """The same, where a history shorter than the order need not open its sequence."""
         return self

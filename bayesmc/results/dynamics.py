@@ -2,6 +2,7 @@
 
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from bayesmc.errors import InputError
 from bayesmc.results.base import Result
 from bayesmc.results.overlap import fitted_lengths, gives_counts
 
+VANISHING = 1e-100
+
 
 class Fitted(Dynamics):
     """The rows of `result`, and what its data can and cannot say about a long run."""
@@ -25,10 +28,15 @@ class Fitted(Dynamics):
         if POSITION in self.groupings:
             self.n_positions = len(result.counts.levels[POSITION])
         self.numbers = np.arange(result.size)  # of the result's draws that are in use
-        self.is_midway = False
+        self.is_midway = self.is_lenient = False
 
     def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:
-        return self.result.rows(contexts, self.numbers[draws], component)
+        rows = self.result.rows(contexts, self.numbers[draws], component)
+        if not self.is_lenient:
+            return rows
+        full_table: Any = self.result.model.shorter(self.lags)  # an MC with the same zeros
+        allowed = full_table.allowed(self.result.counts, contexts)
+        return np.maximum(rows, VANISHING * (1 if allowed is None else allowed))
 
     def opening(self, prefixes: Ints, draws: Draws) -> Floats:
         groups, states = np.split(prefixes, [len(self.groupings)], axis=1)
@@ -45,6 +53,11 @@ class Fitted(Dynamics):
     def midway(self) -> Dynamics:
         made = copy(self)
         made.is_midway = True
+        return made
+
+    def lenient(self) -> Dynamics:
+        made = copy(self)
+        made.is_lenient = True
         return made
 
     def thinned(self, n: int) -> Dynamics:

@@ -303,3 +303,12 @@ def test_gaps_that_no_lag_reads_do_not_stop_a_forecast(wind):
     fit, history = bmc.MTD(lags=[1, 2, 24]).fit(wind), wind.to_lists()[0][:30]
     holed = [*history[:12], *[None] * 16, *history[28:]]
     assert_allclose(fit.predict(holed, steps=6), fit.predict(history, steps=6))
+
+
+def test_a_fit_completes_its_own_data_even_across_unseen_steps():
+    data = [*"abcabc", "a", None, "a", *"bc"]
+    fit = bmc.MC(1, forbidden=[("b", "a")]).fit(data)
+    with pytest.warns(UserWarning, match="never show"):
+        assert fit.complete(data).filled.tolist() == ["c"]
+    with pytest.raises(bmc.InputError, match="position 2"):
+        fit.complete(["a", None, "a"])
