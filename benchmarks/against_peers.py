@@ -82,7 +82,9 @@ def markovchain(scratch: Path) -> Iterator[Row]:
     for title, path in files.items():
         theirs = run(folder / "bin/Rscript", PEERS / "markovchain_side.R", path).last_json
         data = bmc.read(path).to_lists()[0]
-        seconds, ours = best_of(5, lambda data=data: bmc.MTD(2).fit(data).log_likelihood)
-        assert ours >= theirs["answer"] - 1e-6
-        title = f"MTD2 MAP, {title} (log-likelihood {ours - theirs['answer']:+,.1f})"
-        yield speedup(title, "R markovchain `fitHigherOrder`", seconds, theirs["seconds"], 2)
+        for model in (bmc.MTD(2), bmc.MTDg(2)):
+            seconds, ours = best_of(20, lambda d=data, m=model: m.fit(d).log_likelihood)
+            # R's model has a matrix per lag, so MTDg contains it and MTD does not.
+            assert ours >= theirs["answer"] or model.family == "MTD"
+            work = f"{model.name} MAP, {title} (log-likelihood {ours - theirs['answer']:+,.1f})"
+            yield speedup(work, "R markovchain `fitHigherOrder`", seconds, theirs["seconds"], 2)

@@ -103,6 +103,7 @@ if __name__ == "__main__":
         found = study(name, runs, copies)
         print(
             f"| `{name}` | {'right' if copies == 1 else 'squared'} | {found.converged} of {runs} "
-            f"| {found.coverage:.1%} | {found.uniformity:.2g} | {'yes' if found.passes else 'no'} |",
+            f"| {found.coverage:.1%} | {found.uniformity:.2g} "
+            f"| {'yes' if found.passes else 'no'} |",
             flush=True,
         )

@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,19 +58,12 @@ class Unavailable(Exception):
 
 def run(*words: Any, **variables: str) -> Run:
     """Run a whole process, and measure it."""
-    start = time.perf_counter()
-    with TemporaryFile("w+") as output:
-        process = subprocess.Popen(
-            list(map(str, words)), stdout=output, env=os.environ | variables, cwd=HERE.parent
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, process.args)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Run(output.read(), seconds, usage.ru_utime + usage.ru_stime, megabytes)
+    command = [sys.executable, "-S", HERE / "stopwatch.py", *map(str, words)]
+    printed = subprocess.check_output(
+        command, env=os.environ | variables, cwd=HERE.parent, text=True
+    )
+    output, _, measures = printed.rstrip().rpartition("\n")
+    return Run(output.strip(), *json.loads(measures))
 
 
 def best_of[T](repeats: int, call: Callable[[], T]) -> tuple[float, T]:
