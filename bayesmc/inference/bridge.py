@@ -1,8 +1,13 @@
 """The C functions that nutpie calls, without Python, for every family.
 
-A point z is whitened. It maps to x = mode + W z, with W block upper triangular; each row's part
-of x holds the log ratios of its entries to its last. There a Dirichlet prior times the Jacobian
-is Σ concentration · log p, to which the family's compiled likelihood is added.
+A point z is whitened. It maps to x = mode + W z + bend(z), with W block upper triangular. x holds
+the log ratios of each row's entries to one of them, the pivot. There a Dirichlet prior times the
+Jacobian is Σ concentration · log p, to which the family's compiled likelihood is added.
+
+An entry with few counts has a long tail towards 0 and a wall on the other side, and no step size
+suits both. So its own coordinate, u = rate · z, acts through u + κ(1 − exp(−u)), which draws the
+tail in. With a knee, log softplus(u + log knee) replaces the first u, and the entry itself grows
+in step with u on the far side. The bend is that function less its tangent at 0, which W holds.
 """
 
 import math
@@ -21,7 +26,8 @@ LIKELIHOOD = types.double(types.int64, types.int64, _LONGS)
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
 
 # The entries of the table of addresses and sizes that nutpie passes back to these functions.
-N_ENTRIES, N_ROWS, N_BLOCKS, FUNCTION, LAYOUT, PRIOR, ROWS, BLOCKS, MODE, WHITENING = range(10)
+N_ENTRIES, N_ROWS, N_BLOCKS, FUNCTION, LAYOUT, PRIOR, ROWS = range(7)
+BLOCKS, PLACES, MODE, WHITENING, BENDS = range(7, 12)
 
 
 @intrinsic
@@ -47,11 +53,41 @@ def _call(context: Any, address: Any, logs: Any, gradient: Any, layout: Any) -> 
     return types.double(*[types.int64] * 4), generate
 
 
+@njit(fastmath=_FAST, error_model="numpy", inline="always")
+def _bend(z: float, settings: Floats) -> tuple[float, float, float, float]:
+    """The bend, its derivative, the derivative of its log Jacobian, and that Jacobian."""
+    kappa, rate, knee, tangent = settings[0], settings[1], settings[2], settings[3]
+    u = rate * z
+    fall = math.exp(-u)
+    height, slope, curve = u, 1.0, 0.0
+    if knee:
+        plus, share = math.log1p(knee / fall), knee / (knee + fall)
+        height, slope = math.log(plus / math.log1p(knee)), share / plus
+        curve = slope * (1 - share - slope)
+    slope += kappa * fall
+    bend = height + kappa * (1 - fall) - tangent * u
+    return bend, rate * (slope - tangent), rate * (curve - kappa * fall) / slope, slope
+
+
 @njit(fastmath=_FAST, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _to_simplex(z: Any, table: Any, logs: Floats, chances: Floats) -> None:
+def _to_simplex(z: Any, table: Any, logs: Floats, chances: Floats, turns: Floats) -> float:
+    """Fill in the entries and each bend's two derivatives, and return the bends' log Jacobian."""
     blocks = carray(pointer(table[BLOCKS]), table[N_BLOCKS] + 1, np.int64)
     rows = carray(pointer(table[ROWS]), table[N_ROWS] + 1, np.int64)
+    places = carray(pointer(table[PLACES]), len(z), np.uint64)
     mode = carray(pointer(table[MODE]), len(z), np.float64)
+    bends = carray(pointer(table[BENDS]), (len(z), 4), np.float64)
+    for i in range(len(logs)):
+        logs[i] = 0.0
+    stretch, log_stretch = 1.0, 0.0
+    for i in range(len(z)):
+        turns[i, 0] = turns[i, 1] = 0.0
+        if bends[i, 0]:
+            logs[places[i]], turns[i, 0], turns[i, 1], slope = _bend(z[i], bends[i])
+            # Many factors of the Jacobian share one logarithm.
+            stretch *= slope
+            if not 1e-100 < stretch < 1e100:
+                stretch, log_stretch = 1.0, log_stretch + math.log(stretch)
     address = table[WHITENING]
     for block in range(table[N_BLOCKS]):
         for i in range(blocks[block], blocks[block + 1]):
@@ -59,15 +95,12 @@ def _to_simplex(z: Any, table: Any, logs: Floats, chances: Floats) -> None:
             weights, total = carray(pointer(address), len(later), np.float32), 0.0
             for j in range(len(later)):
                 total += weights[j] * later[j]
-            chances[i] = mode[i] + total
+            logs[places[i]] += mode[i] + total
             address += 4 * len(later)
-    # x is in `chances` for now. Going backwards, no row overwrites a part still to be read.
-    for row in range(table[N_ROWS] - 1, -1, -1):
+    for row in range(table[N_ROWS]):
         first, last, top, total = rows[row], rows[row + 1] - 1, 0.0, 0.0
-        for i in range(first, last):
-            logs[i] = chances[i - row]
+        for i in range(first, last + 1):
             top = max(top, logs[i])
-        logs[last] = 0.0
         for i in range(first, last + 1):
             chances[i] = math.exp(logs[i] - top)
             total += chances[i]
@@ -75,6 +108,7 @@ def _to_simplex(z: Any, table: Any, logs: Floats, chances: Floats) -> None:
         for i in range(first, last + 1):
             logs[i] -= shift
             chances[i] /= total
+    return log_stretch + math.log(stretch)
 
 
 @cfunc(
@@ -87,8 +121,9 @@ def density(n: int, point: Any, out: Any, value: Any, table: Any) -> int:
     """The log density, up to a constant, and its gradient. Nonzero asks nutpie to step back."""
     size = table[N_ENTRIES]
     logs, chances, slope = np.empty(size), np.empty(size), np.empty(size)
-    _to_simplex(carray(point, n), table, logs, chances)
-    total = _call(table[FUNCTION], logs.ctypes.data, slope.ctypes.data, table[LAYOUT])
+    turns = np.empty((n, np.uint64(2)))
+    total = _to_simplex(carray(point, n), table, logs, chances, turns)
+    total += _call(table[FUNCTION], logs.ctypes.data, slope.ctypes.data, table[LAYOUT])
 
     prior = carray(pointer(table[PRIOR]), size, np.float64)
     rows = carray(pointer(table[ROWS]), table[N_ROWS] + 1, np.int64)
@@ -100,17 +135,18 @@ def density(n: int, point: Any, out: Any, value: Any, table: Any) -> int:
             pull += slope[i]
         if not math.isfinite(pull):
             return 3
-        for i in range(rows[row], rows[row + 1] - 1):
-            slope[i - row] = slope[i] - pull * chances[i]
+        for i in range(rows[row], rows[row + 1]):
+            slope[i] -= pull * chances[i]
 
     gradient = carray(out, n)
-    for i in range(len(gradient)):
-        gradient[i] = 0.0
     blocks = carray(pointer(table[BLOCKS]), table[N_BLOCKS] + 1, np.int64)
+    places = carray(pointer(table[PLACES]), n, np.uint64)
+    for i in range(len(gradient)):
+        gradient[i] = slope[places[i]] * turns[i, 0] + turns[i, 1]
     address = table[WHITENING]
     for block in range(table[N_BLOCKS]):
         for i in range(blocks[block], blocks[block + 1]):
-            later, pull = gradient[i : blocks[block + 1]], slope[i]
+            later, pull = gradient[i : blocks[block + 1]], slope[places[i]]
             weights = carray(pointer(address), len(later), np.float32)
             for j in range(len(later)):
                 later[j] += weights[j] * pull
@@ -122,5 +158,6 @@ def density(n: int, point: Any, out: Any, value: Any, table: Any) -> int:
 @cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, _LONGS), cache=True)
 def expand(n: int, size: int, point: Any, out: Any, table: Any) -> int:
     """The probabilities at a point."""
-    _to_simplex(carray(point, n), table, np.empty(table[N_ENTRIES]), carray(out, size))
+    logs, turns = np.empty(table[N_ENTRIES]), np.empty((n, np.uint64(2)))
+    _to_simplex(carray(point, n), table, logs, carray(out, size), turns)
     return 0

@@ -42,10 +42,12 @@ def nuts(
     parameters: list[Parameter],
     modes: list[tuple[float, Values]],
     sampling: Sampling,
+    climb: bool = False,
 ) -> tuple[Values, Values]:
     """Draws [chain × draw, ...] and sampler statistics [chain, draw].
 
     Chains are spread over the `modes` that hold real mass, so that R̂ shows if they do not mix.
+    With `climb`, they are only starts from which to find the modes.
     """
     likelihood = Likelihood(model, parameters)
     with progress(f"Compiling {name}, once", show=sampling.progressbar):
@@ -57,7 +59,7 @@ def nuts(
         chains = len(range(number, sampling.chains, len(major)))
         total = chains * (sampling.tune + sampling.draws * sampling.thin)
         with progress(f"Sampling {name}", total, sampling.progressbar) as advance:
-            density = Whitened(likelihood, parameters, mode)
+            density = Whitened(likelihood, parameters, mode, climb)
             runs.append(_run(density, sampling, chains, int(seeds[number]), advance))
     flat = np.concatenate([draws for draws, _ in runs])
     stats = {key: np.concatenate([stats[key] for _, stats in runs]) for key in runs[0][1]}

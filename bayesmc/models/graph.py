@@ -68,15 +68,21 @@ def on_counts(model: "Model", counts: Counts) -> pm.Model:
     """
     parameters = model.parameters(counts)
     with empty_model(model, counts) as made:
-        terms = ops.log_cells(
-            model.link,
-            masked_table(model, parameters, declare(parameters), pm.Data),
-            pm.Data("index", model.index(counts, counts.contexts).astype(np.int32, order="C")),
-            pm.Data("row", counts.row.astype(np.int32)),
-            pm.Data("target", counts.target.astype(np.int32)),
-        )
-        pm.Potential("state", (pm.Data("count", counts.count.astype(float)) * terms).sum())
+        table = masked_table(model, parameters, declare(parameters), pm.Data)
+        pm.Potential("state", cell_likelihood(model, counts, table))
     return made
+
+
+def cell_likelihood(model: "Model", counts: Counts, table: Any) -> Any:
+    """The log-likelihood of a family's table, with the counts as data of the current model."""
+    terms = ops.log_cells(
+        model.link,
+        table,
+        pm.Data("index", model.index(counts, counts.contexts).astype(np.int32, order="C")),
+        pm.Data("row", counts.row.astype(np.int32)),
+        pm.Data("target", counts.target.astype(np.int32)),
+    )
+    return (pm.Data("count", counts.count.astype(float)) * terms).sum()
 
 
 def observations(model: "Model", data: Sequences | Counts, counts: Counts) -> tuple[Ints, Ints]:

@@ -1,13 +1,13 @@
 """Raftery's mixture transition distribution: one matrix, and a weight per lag."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from bayesmc.arrays import Floats, log, normalised
+from bayesmc.arrays import Floats, Ints, log, normalised
 from bayesmc.data.counts import Counts
-from bayesmc.errors import InputError
+from bayesmc.errors import InputError, one_of
 from bayesmc.inference import em
 from bayesmc.inference.batch import Batch, Parameter, Values
 from bayesmc.inference.formula import Link, one_hot
@@ -15,6 +15,11 @@ from bayesmc.models.base import Model
 from bayesmc.models.mc import PAPER_ZERO
 from bayesmc.models.spec import broadcast_concentration, frozen_concentration
 from bayesmc.results.base import check_size
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MAX_SIGNED = 10_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,13 +51,17 @@ class LagMixture(Model):
         prior = broadcast_concentration("weight_concentration", given, shape)
         return Parameter("weights", ("lag",), prior)
 
+    def _entries(self, counts: Counts) -> Ints:
+        """The place in a flattened matrix that each cell reads at each lag [cell, lag]."""
+        reads = self.index(counts, counts.contexts)[counts.row].astype(np.int64)
+        return reads * counts.space.n_to + counts.target[:, None]
+
     def modes(self, counts: Counts, extra: float = 0.0) -> list[tuple[float, Values]]:
         """EM, in which the hidden variable is the lag that produced each observation."""
         rows, weights = (p.concentration for p in self.parameters(counts))
         pseudo = np.concatenate([rows.ravel(), weights]) + extra - 1
         shape = (len(self.lags), *rows.shape[-2:])
-        reads = self.index(counts, counts.contexts)[counts.row].astype(np.int64)
-        design = one_hot(reads * shape[2] + counts.target[:, None], shape[1] * shape[2])
+        design = one_hot(self._entries(counts), shape[1] * shape[2])
         gather, count = design.T, counts.count.astype(float)
 
         def unpacked(points: Floats) -> Values:
@@ -110,6 +119,12 @@ class MTD(LagMixture):
         The lags 1 to `order`, or the given `lags`.
     concentration, weight_concentration
         Of the Dirichlet priors on the rows and on the lag weights: numbers or arrays.
+    sparse
+        Expect few of the lags to matter: `weight_concentration` becomes 1 over their number. Such
+        a prior has no mode, so use `sample`.
+    negative_weights
+        Let weights be negative, as far as every context's probabilities stay in [0, 1]. This
+        model has a MAP and no posterior.
 
     Examples
     --------
@@ -118,6 +133,72 @@ class MTD(LagMixture):
     """
 
     family: ClassVar[str] = "MTD"
+
+    _: KW_ONLY
+    sparse: bool = False
+    negative_weights: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("sparse", self.sparse, True, False)
+        one_of("negative_weights", self.negative_weights, True, False)
+        self._set(sparse=bool(self.sparse), negative_weights=bool(self.negative_weights))
+        if self.sparse + self.negative_weights + (self.weight_concentration != 1) > 1:
+            raise InputError(
+                "sparse, negative_weights and weight_concentration each say what the lag weights "
+                "can be. Give one of them."
+            )
+
+    def why_no_fit(self) -> str | None:
+        if self.sparse and len(self.lags) > 1:
+            return (
+                f"{self.name} has no MAP: the sparse prior has no mode. Use sample, or leave out "
+                "sparse=True."
+            )
+        return super().why_no_fit()
+
+    def why_no_posterior(self) -> str | None:
+        if not self.negative_weights:
+            return None
+        return (
+            f"{self.name} has no posterior and no PyMC model: a Dirichlet prior allows no negative "
+            "weight, and how negative one can be depends on the matrix. Use fit, or plain MTD."
+        )
+
+    def to_pymc(self, data: Any, **options: Any) -> "pm.Model":
+        """This model on `data` as a PyMC model; see `Model.to_pymc`."""
+        if reason := self.why_no_posterior():
+            raise InputError(reason)
+        return super().to_pymc(data, **options)
+
+    def _weights(self) -> Parameter:
+        weights = super()._weights()
+        scale = len(self.lags) if self.sparse else 1
+        return weights._replace(concentration=weights.concentration / scale)
+
+    def estimate(self, counts: Counts, method: str, **options: Any) -> Batch:
+        if not self.negative_weights or options or min(len(self.lags), counts.space.n_to) == 1:
+            return super().estimate(counts, method, **options)
+        if method == "pymc":
+            raise InputError(f'{self.name} has no PyMC model, so it needs method="auto".')
+        from bayesmc.inference.signed import maximise_signed
+
+        pseudo, entries = self.parameters(counts)[0].concentration - 1, self._entries(counts)
+        if pseudo.size > MAX_SIGNED:
+            raise InputError(
+                f"Negative weights take a matrix of at most {MAX_SIGNED:,} entries, and these data "
+                f"need {pseudo.size:,}. Merge rare states, or use plain MTD."
+            )
+
+        def height(found: tuple[Floats, Floats]) -> float:
+            rows, weights = found
+            chances = rows.ravel()[entries] @ weights
+            return counts.count @ log(chances) + (pseudo * log(rows + (pseudo == 0))).sum()
+
+        plain = [(mode["transition"], mode["weights"]) for _, mode in self.modes(counts)[:3]]
+        signed = [maximise_signed(entries, counts.count, pseudo, *start) for start in plain]
+        rows, weights = max(plain + signed, key=height)
+        return self.batch(counts, method, {"transition": rows[None], "weights": weights[None]})
 
     def parameters(self, counts: Counts) -> list[Parameter]:
         shape = (counts.space.n_from, counts.space.n_to)

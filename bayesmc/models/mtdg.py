@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmc.arrays import Floats
 from bayesmc.data.counts import Counts
-from bayesmc.inference.batch import Batch, Parameter, Values
+from bayesmc.inference.batch import Batch, Parameter, Sampling, Values
 from bayesmc.models.mtd import LagMixture
 from bayesmc.models.spec import broadcast_concentration
 
@@ -40,6 +40,7 @@ class MTDg(LagMixture):
 
     family: ClassVar[str] = "MTDg"
     n_random_starts: ClassVar[int] = 1
+    sample_methods: ClassVar[tuple[str, ...]] = ("lifted", "nuts")
 
     def parameters(self, counts: Counts) -> list[Parameter]:
         shape = (len(self.lags), counts.space.n_from, counts.space.n_to)
@@ -58,6 +59,18 @@ class MTDg(LagMixture):
         flat = not extra and self.concentration == self.weight_concentration == 1
         return pairs[None] + 0.01 if flat else super()._starts(pairs, extra)
 
+    def draw(self, counts: Counts, method: str, sampling: Sampling) -> Batch:
+        """The default, "lifted", is NUTS in coordinates that straighten the ridge."""
+        if method == "nuts" or min(len(self.lags), counts.space.n_to) == 1:
+            return super().draw(counts, "nuts", sampling)
+        from bayesmc.inference.nuts import check_dimension
+        from bayesmc.models.mtdg_graph import lifted_nuts
+
+        check_dimension(self.name, self.parameters(counts), sampling)
+        values, stats = lifted_nuts(self, counts, sampling)
+        shape = (sampling.chains, sampling.draws)
+        return self.batch(counts, method, values, shape=shape, stats=stats, seed=sampling.seed)
+
     def contribution(self, batch: Batch) -> Floats:
         """The weight of each lag, less what all its rows share [draw, lag].
 
@@ -73,7 +86,7 @@ class MTDg(LagMixture):
         return super().variables(batch) | {"contribution": (("lag",), self.contribution(batch))}
 
     def watched(self, batch: Batch) -> Floats:
-        """The contributions, and next-state probabilities from the commonest context to the rarest."""
+        """The contributions, and next-state probabilities in contexts from common to rare."""
         counts = batch.counts
         stride = -(-len(counts.contexts) * counts.space.n_to // _WATCHED)
         rows = self.rows(batch, counts.contexts[np.argsort(-counts.totals)[::stride]])
