@@ -9,6 +9,7 @@ from bayesmc.arrays import Ints, code_type
 from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.simulation import check_size
 from bayesmc.chain.tape import Tape
+from bayesmc.data.encoding import listed
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import END, MISSING, START, label_index, listing
 from bayesmc.data.windows import POSITION
@@ -71,20 +72,7 @@ class Labelled:
 
     def _listed(self, labels: Any, name: str) -> Ints:
         """The codes [n] of one label or several."""
-        space = self.dynamics.space
-        if isinstance(labels, Sequences):
-            if len(labels) != 1:
-                raise InputError(f"{name} must be one sequence, not {len(labels):,}.")
-            labels = labels.to_lists()[0]
-        elif not isinstance(labels, Iterable) or (
-            isinstance(labels, str | tuple)
-            and (labels in space.labels or (isinstance(labels, str) and not self._spells(labels)))
-        ):
-            labels = [labels]
-        return space.encode(labels)
-
-    def _spells(self, text: str) -> bool:
-        return set(text) <= set(self.states)
+        return self.dynamics.space.encode(listed(labels, self.dynamics.space, name))
 
     def _from_start(self, labels: Any, name: str) -> Ints:
         """The codes [position] of a sequence's first states, after any start marker."""

@@ -13,6 +13,7 @@ from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.long_run import LongRunQuestions
 from bayesmc.chain.matrices import Matrices
 from bayesmc.chain.paths import PathQuestions
+from bayesmc.chain.views import ChainViews
 from bayesmc.data.states import listing
 from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError, whole_number
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class MarkovChain(PathQuestions, DataQuestions, LongRunQuestions):
+class MarkovChain(PathQuestions, DataQuestions, LongRunQuestions, ChainViews):
     """A Markov chain of any order, and everything that one computes with it.
 
     A fit or a posterior has one as `markov_chain`. From a posterior, answers gain the dims chain

@@ -10,24 +10,15 @@ import numpy as np
 from numba import njit
 
 from bayesmc.arrays import Floats, Ints
+from bayesmc.splitmix import GOLDEN, mix
 
 type Marks = tuple[int, int, int]
-
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-
-
-@njit(cache=True, inline="always")
-def _mixed(z: np.uint64) -> np.uint64:
-    """The output function of SplitMix64 (Steele, Lea and Flood 2014)."""
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
 
 
 @njit(cache=True, inline="always")
 def _uniform(seed: int, t: int) -> float:
     """Number `t` of a stream, so that a position drawn again gets the same number."""
-    bits = _mixed(np.uint64(seed) + np.uint64(t) * _GOLDEN) >> np.uint64(11)
+    bits = mix(np.uint64(seed) + np.uint64(t) * GOLDEN) >> np.uint64(11)
     return np.int64(bits) * 2.0**-53
 
 
@@ -124,8 +115,8 @@ def walk_cache(
             digest = np.uint64(key[0])
             for k in range(len(lags)):
                 key[k + 1] = codes[t - lags[k]] if t - lags[k] >= begin else start
-                digest = digest * _GOLDEN + np.uint64(key[k + 1])
-            slot = np.int64(_mixed(digest) & np.uint64(n_slots - 1))
+                digest = digest * GOLDEN + np.uint64(key[k + 1])
+            slot = np.int64(mix(digest) & np.uint64(n_slots - 1))
             hit = True
             for k in range(len(lags) + 1):
                 hit &= keys[slot, k] == key[k]

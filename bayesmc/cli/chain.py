@@ -7,7 +7,7 @@ from typing import Any
 
 from bayesmc.cli.output import add_format, note, print_frame
 from bayesmc.cli.reading import add_reading_options, read_from
-from bayesmc.cli.results import add_result_options, history_from, load_result
+from bayesmc.cli.results import add_result_options, history_from, load_result, print_by_state
 from bayesmc.errors import InputError, whole_number
 
 
@@ -89,18 +89,10 @@ def _long_form(data: Any) -> Any:
 
 
 def _stationary(args: Namespace) -> None:
-    import pandas as pd
-
     result, groups = load_result(args)
     history = None if args.history is None else history_from(args.history, result)
     shares = result.stationary(history, **groups)
-    frame = pd.DataFrame({"state": shares["state"].values})
-    if result.shape:
-        low, high = shares.quantile([0.05, 0.95], ("chain", "draw")).values
-        frame = frame.assign(share=shares.mean(("chain", "draw")).values, q05=low, q95=high)
-    else:
-        frame = frame.assign(share=shares.values)
-    print_frame(frame, args.format)
+    print_by_state(shares, "share", args.format)
     note(f"The prior supplies {shares.attrs['prior_share']:.1%} of the flow.")
     if result.space.end:
         note("These sequences end, so the long run is spent at the end marker.")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from io import TextIOWrapper
 
 from bayesmc import __version__
-from bayesmc.cli import comparing, results
+from bayesmc.cli import chain, comparing, results
 from bayesmc.cli.output import note
 from bayesmc.errors import InputError
 
@@ -19,7 +19,7 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"bayesmc {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (comparing, results):
+    for module in (comparing, results, chain):
         module.add_commands(commands)
     return parser
 

@@ -157,14 +157,17 @@ def _print_result(result: Any, form: str) -> None:
 
 
 def _predict(args: Namespace) -> None:
-    import pandas as pd
-
     result, groups = load_result(args)
     answer = result.predict(history_from(args.history, result), steps=args.steps, **groups)
-    frame = pd.DataFrame({"state": answer["state"].values})
-    if result.shape:
+    print_by_state(answer, "probability", args.format)
+
+
+def print_by_state(answer: Any, name: str, form: str) -> None:
+    """Print a value per state; from a posterior, its mean and 90% interval."""
+    import pandas as pd
+
+    columns = {"state": answer["state"].values, name: answer.values}
+    if "draw" in answer.dims:
         low, high = answer.quantile([0.05, 0.95], ("chain", "draw")).values
-        frame = frame.assign(probability=answer.mean(("chain", "draw")).values, q05=low, q95=high)
-    else:
-        frame = frame.assign(probability=answer.values)
-    print_frame(frame, args.format)
+        columns |= {name: answer.mean(("chain", "draw")).values, "q05": low, "q95": high}
+    print_frame(pd.DataFrame(columns), form)

@@ -37,8 +37,8 @@ class Holdout:
         train = counted(data, counts.keys, counts.condition_on, scored & ~test)
         if options.horizon > 1:
             # Every model forecasts from the same whole window.
-            window = range(options.horizon, options.horizon + counts.order)
-            test = test & scored_mask(data, ordered_keys(window), None)
+            window = range(options.horizon, options.horizon + _known(counts))
+            test = test & scored_mask(data, ordered_keys(window), window.stop - 1)
             if not test.any():
                 raise InputError(
                     f"No held-out position has a history {options.horizon} steps back."
@@ -64,6 +64,11 @@ class Holdout:
         return result.score(
             self.data,
             steps=self.options.horizon,
-            condition_on=self.train.condition_on,
+            condition_on=_known(self.train) if self.options.horizon > 1 else None,
             where=self.test,
         )
+
+
+def _known(counts: Counts) -> int:
+    """How many states lead up to a forecast of several steps."""
+    return max(counts.order, counts.condition_on)

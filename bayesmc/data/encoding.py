@@ -127,3 +127,19 @@ def _small_integers(values: Ints, low: int, high: int) -> tuple[Ints, list[Hasha
     if not present.all():
         codes = translate(codes, np.cumsum(present) - 1, span)
     return codes, [low + offset for offset in np.flatnonzero(present).tolist()]
+
+
+def listed(labels: Any, space: StateSpace, name: str) -> Any:
+    """One run of labels. A state stands for itself, and a string may spell states by letter."""
+    if isinstance(labels, list | np.ndarray):
+        return labels
+    if hasattr(labels, "to_lists"):
+        if len(lists := labels.to_lists()) != 1:
+            raise InputError(f"{name} must be one sequence, not {len(lists):,}.")
+        return lists[0]
+    if not isinstance(labels, Iterable) or (
+        isinstance(labels, str | tuple) and labels in space.labels
+    ):
+        return [labels]
+    spelt = not isinstance(labels, str) or set(labels) <= set(space.labels)
+    return list(labels) if spelt else [labels]

@@ -152,7 +152,7 @@ class Result:
         the context that it does hold.
         """
         contexts = self._contexts([as_history(history, self.space)], groups)
-        model, batch, kept = self._for_lags(contexts[0, len(self.model.groups) :] >= 0)
+        model, batch, kept = self.for_lags(contexts[0, len(self.model.groups) :] >= 0)
         rows = model.rows(batch, contexts[:, kept])
         return self.labelled(rows[:, 0], ("state",), state=label_index(self.space.to_labels))
 
@@ -166,7 +166,7 @@ class Result:
         patterns, pattern = distinct_rows((contexts[:, len(self.model.groups) :] >= 0).view("i1"))
         rows = np.empty((len(contexts), self.space.n_to))
         for number, present in enumerate(patterns.astype(bool)):
-            model, batch, kept = self._for_lags(present)
+            model, batch, kept = self.for_lags(present)
             chosen = pattern == number
             rows[chosen] = model.mean_rows(batch, contexts[chosen][:, kept])
         states = label_index(self.space.to_labels)
@@ -187,7 +187,7 @@ class Result:
             columns.append(np.broadcast_to(codes[name], len(states)))
         return np.column_stack([*columns, states]) if columns else states
 
-    def _for_lags(self, present: Bools) -> tuple["Model", Batch, Bools]:
+    def for_lags(self, present: Bools) -> tuple["Model", Batch, Bools]:
         """The model and batch that predict from the lags `present` [lag, oldest first]."""
         kept = np.concatenate([np.ones(len(self.model.groups), dtype=bool), present])
         if present.all():

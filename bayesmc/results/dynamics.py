@@ -44,7 +44,7 @@ class Fitted(Dynamics):
             return self.result.counts.edges.next_state(states)[None, :, : self.space.n_to]
         lags = np.array(self.lags[::-1])
         present = lags <= states.shape[1]
-        model, batch, _ = self.result._for_lags(present)
+        model, batch, _ = self.result.for_lags(present)
         contexts = np.hstack([groups, states[:, -lags[present]]])
         if self.shape:
             return model.rows(batch, contexts, self.numbers[draws])

@@ -14,6 +14,7 @@ from bayesmc.data.windows import Windows
 from bayesmc.inference.batch import Batch, Cells
 from bayesmc.inference.convergence import Diagnostics
 from bayesmc.inference.criteria import Elpd, Pointwise
+from bayesmc.results.groups import group_difference
 from bayesmc.results.questions import Questions
 from bayesmc.results.views import ResultViews
 
@@ -125,6 +126,15 @@ class Posterior(Questions, ResultViews):
     def _criterion(self, kind: str) -> Elpd:
         weight = self.model.unit_weights(Cells.of(self.counts))
         return Elpd.of(kind, self.pointwise, weight, self.model.unit)
+
+    def group_difference(
+        self, a: Any, b: Any, *, history: Any = None, prob: float = 0.89
+    ) -> pd.DataFrame:
+        """P(next state) in group `a` less that in group `b`, with intervals of probability `prob`.
+
+        There is a row per context and next state; `history` picks one context.
+        """
+        return group_difference(self, a, b, history=history, prob=prob)
 
     def update(self, new_data: Any, *, progressbar: bool = True) -> "Posterior":
         """The posterior given the old and new data together, taken as separate sequences."""

@@ -13,6 +13,7 @@ from bayesmc.data.states import listing
 from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError, whole_number
 from bayesmc.results.base import Result
+from bayesmc.results.histories import as_histories, continued
 
 if TYPE_CHECKING:
     from bayesmc.chain.completion import Completion
@@ -72,6 +73,42 @@ class Questions(Result):
         if one_step and placed and self.component_weights.shape[1] == 1:
             return super().predict(history, **groups)
         return self.chain_for(**groups).predict(history, steps)
+
+    def predict_many(self, histories: Any, **groups: Any) -> xr.DataArray:
+        """`predict` one step after each history, a row each; from a Posterior, the mean over draws.
+
+        A group is one label for all histories, or a list with a label for each.
+
+        Examples
+        --------
+        >>> import bayesmc as bmc
+        >>> bmc.MC(1).fit("aabab").predict_many([["a"], ["a", "b"]]).values.round(2)
+        array([[0.33, 0.67],
+               [1.  , 0.  ]])
+        """
+        held, placed = as_histories(histories, self.space), {}
+        if POSITION in self.model.groups and POSITION not in groups:
+            placed = {POSITION: continued(held).lengths - 1}
+        answer = super().predict_many(held, **groups | placed)
+        if self.component_weights.shape[1] > 1 and len(held):
+            from bayesmc.chain.horizons import predictive, with_known_past
+
+            # A whole history says which component it follows.
+            data = continued(held)
+            lasts, chain = data.offsets[1:] - 1, self.chain_for(**groups)
+            known = np.isin(lasts, with_known_past(chain.tape_of(data), self.model.order))
+            for state in range(self.space.n_to * bool(known.any())):
+                codes = data.codes.copy()
+                codes[lasts] = state
+                tape = chain.tape_of(data.replace(codes=codes))
+                answer[known, state] = predictive(tape, lasts[known], 1)
+        return answer
+
+    def membership(self, data: Any = None) -> xr.DataArray:
+        """For a mixture, P(component) [sequence, component] of the fitted sequences or `data`."""
+        from bayesmc.results.membership import membership
+
+        return membership(self, data)
 
     def forecast(self, history: Any, steps: int, prob: float = 0.9, **groups: Any) -> xr.Dataset:
         """Every horizon up to `steps`, with the smallest set of states that holds `prob`.

@@ -86,20 +86,10 @@ def test_bad_input_exits_2_with_its_cause(run, line, cause):
 
 
 def test_ctrl_c_stops_a_long_run_without_a_traceback(run, tmp_path):
-    words = [
-        "fit",
-        "data.csv",
-        "--model",
-        "JPD2",
-        "--posterior",
-        "--tune",
-        "3000000",
-        "--out",
-        "never.nc",
-    ]
+    line = "fit data.csv --model JPD2 --posterior --tune 3000000 --out never.nc"
     run("fit data.csv --model JPD2 --posterior")
     with subprocess.Popen(
-        [sys.executable, "-m", "bayesmc", *words],
+        [sys.executable, "-m", "bayesmc", *line.split()],
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

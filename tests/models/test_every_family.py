@@ -72,6 +72,16 @@ def test_probabilities_sum_to_one_in_every_context(name, sampled, markers):
 
 
 @results
+@pytest.mark.parametrize("markers", [False, True])
+def test_predict_many_is_predict_for_each_history(name, sampled, markers):
+    found, histories = result(name, sampled, markers), [list("abca"), list("cc"), list("bbbab")]
+    each = [found.predict(history).values.reshape(found.size, -1) for history in histories]
+    # An exact posterior gives its exact mean, which 1,600 draws only approach.
+    atol = 0.02 if sampled and "Mixture" not in name else 1e-9
+    np.testing.assert_allclose(found.predict_many(histories), np.mean(each, axis=1), atol=atol)
+
+
+@results
 def test_a_saved_result_answers_as_the_original(name, sampled, tmp_path):
     found = result(name, sampled)
     found.save(tmp_path / "result.nc")
