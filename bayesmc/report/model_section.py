@@ -55,6 +55,7 @@ class ModelSection:
     cards: list[Card]
     gaps: list[Gap]
     n_searched: int
+    usual_gap: float  # the widest in the commonest context
     panels: dict[str, Panel]
     why_unchecked: str
 
@@ -64,10 +65,11 @@ class ModelSection:
         contexts = estimates.commonest(_ALL_CONTEXTS if few else _COMMONEST)
         cards = _cards(estimates.transitions(contexts, _NEXT_STATES))
         gaps: list[Gap] = []
-        n_searched, checks, why_unchecked = 0, {}, ""
+        n_searched, usual, checks, why_unchecked = 0, 0.0, {}, ""
         if estimates.fit and estimates.posterior:
             cells, n_searched = estimates.largest_differences(_DIFFERENCES)
-            gaps = _gaps(cells)
+            gaps, top = _gaps(cells), estimates.commonest(1)
+            usual = abs(estimates.fit.mean_rows(top) - estimates.posterior.mean_rows(top)).max()
         if checker is not None:
             try:
                 checks = checker.checks(estimates.result)
@@ -75,7 +77,11 @@ class ModelSection:
                 why_unchecked = str(refusal)
         panels = {kind: _panel(check) for kind, check in checks.items()}
         weights = estimates.weights and _weights(estimates.weights)
-        return cls(name, estimates, weights, cards, gaps, n_searched, panels, why_unchecked)
+        return cls(name, estimates, weights, cards, gaps, n_searched, usual, panels, why_unchecked)
+
+    @property
+    def has_long_labels(self) -> bool:
+        return any(len(row.label) > 6 for card in self.cards for row in card.rows)
 
     @property
     def failed(self) -> list[str]:

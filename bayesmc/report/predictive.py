@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from bayesmc.results.questions import Questions
 
 KINDS = ("runs", "agreement", "triples", "shares")
-MOST_POSITIONS = 30_000
+MOST_POSITIONS = 60_000
 # A check fails when at most this share of data sets is as unusual as the real one.
 LEVEL = 0.025
 _FEWEST_COPIES, _MOST_COPIES = 40, 100
@@ -84,8 +84,10 @@ class Checker:
     def __init__(self, data: Sequences, models: Iterable["Model"], random_seed: Seed) -> None:
         models, space = list(models), data.space
         self.seed = seed_from(random_seed)
-        # Simulating a step can cost a whole row of draws.
-        self.most = int(np.clip(20 * MOST_POSITIONS // space.n_to, 300, MOST_POSITIONS))
+        # Where a model's rows are too many to draw in advance, each step draws a whole row.
+        rows = max(space.n_from ** len(model.lags) for model in models)
+        step = 1 if rows * space.n_to <= 10 * MOST_POSITIONS else 4 + space.n_to // 10
+        self.most = max(100, MOST_POSITIONS // step)
         placed = any(POSITION in model.groups for model in models)
         self.data = part = subsample(data, self.most, np.random.default_rng(self.seed), placed)
         self.n_whole = int(data.state_counts.sum())
@@ -180,7 +182,9 @@ class Checker:
     def _lags(self, values: Floats) -> Check:
         points = [str(lag + 1) for lag in range(self.n_lags)] * (self.n_own > 1)
         step = 1 / len(self.data.codes)
-        return Check("Agreement", "lag", "share in the same state", points, values[:, None], step)
+        return Check(
+            "Agreement by lag", "lag", "share in the same state", points, values[:, None], step
+        )
 
     def _triples(self, counts: Ints) -> Check:
         # Chosen on all the sets together, since the data's own commonest would stand out by luck.

@@ -16,6 +16,7 @@ from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError, whole_number
+from bayesmc.report.fewer_draws import FewerDraws
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import AS_TYPED, BLUE, INK, PALETTE
 from bayesmc.report.spread import Spread
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 MOST_NODES = 30
 MOST_COLOURS = 20
 _MOST_ARROWS = 60
+_FEWEST_DRAWS = 200
 _CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
 
 
@@ -120,7 +122,7 @@ def _one_step(chain: "MarkovChain", codes: Ints) -> tuple[Floats, str]:
 def plot_marginals(
     chain: "MarkovChain", length: int | None, given: Any, states: Any, ax: Axes | None
 ) -> Axes:
-    answer = chain.marginals(length, given=given)
+    answer = _affordable(chain).marginals(length, given=given)
     laws = answer.values.reshape(-1, *answer.shape[-2:])
     if "weight" in answer.coords:
         # Evidence reweights the draws; systematic resampling makes them count equally again.
@@ -144,6 +146,21 @@ def plot_marginals(
     title += f" ({len(codes)} of {len(chain.states):,} states)" * (len(codes) < len(chain.states))
     canvas.name(ax, title, "position", "probability")
     return ax
+
+
+def _affordable(chain: "MarkovChain") -> "MarkovChain":
+    """`chain` with as many of its draws as a plot can pay for."""
+    dynamics, space = chain.dynamics, chain.dynamics.space
+    if dynamics.size == 1:
+        return chain
+    each = space.n_from**chain.order * space.n_to * dynamics.n_components
+    if each * _FEWEST_DRAWS > 10**9:
+        raise InputError(
+            "This chain has too many contexts to follow for each draw. Plot the marginals of its "
+            "fit, which have no bands, or use a lower order."
+        )
+    fewer = FewerDraws(dynamics, max(_FEWEST_DRAWS, 10**7 // each))
+    return chain.from_dynamics(fewer, chain.groups)
 
 
 def plot_carpet(

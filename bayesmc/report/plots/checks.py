@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from bayesmc.arrays import Seed
+from bayesmc.arrays import Seed, blocks
 from bayesmc.data.sequences import Sequences
 from bayesmc.errors import InputError, one_of, whole_number
 from bayesmc.report.estimates import Estimates, draws_of
@@ -124,10 +124,12 @@ def _telling(post: "Posterior", most: int) -> tuple[list[str], Any]:
     counts = estimates.counts
     cells = np.argsort(-counts.count, kind="stable")[: most - len(titles)]
     contexts, targets = counts.contexts[counts.row[cells]], counts.target[cells]
-    rows = draws_of(post, contexts, np.arange(post.size))
+    parts = blocks(post.size, len(cells) * counts.space.n_to)
+    numbers, places = np.arange(post.size), np.arange(len(cells))
+    chances = np.vstack([draws_of(post, contexts, numbers[p])[:, places, targets] for p in parts])
     for place, context in enumerate(counts.context_labels(contexts)):
         titles.append(f"P({counts.states[targets[place]]} after {context})")
-        draws.append(rows[:, place, targets[place]])
+        draws.append(chances[:, place])
     return titles, np.column_stack(draws)
 
 

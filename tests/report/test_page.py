@@ -1,0 +1,159 @@
+import re
+import subprocess
+import sys
+from html import unescape
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmc as bmc
+
+QUICK = {"draws": 100, "tune": 100, "chains": 2, "random_seed": 1}
+
+
+def words(html):
+    return " ".join(unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", html, flags=re.S)).split())
+
+
+@pytest.fixture
+def report(tmp_path):
+    def text_of(result):
+        result.report(tmp_path / "report.html")
+        html = (tmp_path / "report.html").read_text(encoding="utf-8")
+        assert len(html) < 5 * 10**6
+        assert not re.search(r"\b(nan|inf|None)\b", html)
+        return words(html)
+
+    return text_of
+
+
+def test_the_verdict_comes_first_and_the_rest_in_order(comparison, report):
+    text = report(comparison)
+    parts = [
+        *comparison.verdict.sentences,
+        "730 scored",
+        "14 conditioned on",
+        "-425.2",
+        "872.5",
+        "Nominal and effective",
+        "Where they differ most",
+        "Lag weights",
+        "rhat_max",
+        "Run lengths",
+        "concentration 0.25 0.5 1 2",
+        comparison.call,
+        f"bayesmc {bmc.__version__}",
+    ]
+    assert re.search(".*".join(map(re.escape, parts)), text)
+
+
+def test_a_large_difference_comes_with_its_count(report):
+    text = report(bmc.compare("a" * 50 + "ba" * 3, ["MC1"], **QUICK))
+    assert "b → a 3 of 3 1.00 0.80" in text or "b → b 0 of 3 0.00 0.20" in text
+
+
+def test_a_saved_comparison_gives_the_same_page(comparison, report, tmp_path):
+    comparison.save(tmp_path / "saved.nc")
+    assert report(bmc.load(tmp_path / "saved.nc")) == report(comparison)
+
+
+def test_the_map_only_page_of_the_paper_is_short_and_has_its_table_and_figure(report):
+    text = report(bmc.paper(posterior=False))
+    assert "JPD3 36 36 -407.4 -381.2 1052.2 999.8" in text
+    assert "From -468.4 to -384.9 in 1,000 steps" in text
+    assert not re.search("LOO|Checks|interval", text)
+
+
+def test_counts_alone_get_no_predictive_checks(wind, report):
+    text = report(bmc.compare(bmc.Counts(wind, 2), ["MC1", "MC2"], **QUICK))
+    assert "Predictive checks need the sequences" in text
+
+
+def test_models_without_a_map_or_a_posterior_say_why(wind, report):
+    models = [bmc.MC(1, concentration=0.5), bmc.MTD(2, negative_weights=True), bmc.Backoff(2)]
+    text = report(bmc.compare(wind, models, holdout=0.3, **QUICK))
+    assert models[0].why_no_fit() in text
+    assert models[1].why_no_posterior() in text
+    assert "This model has no MAP. Its point estimate is the posterior mean" in text
+    assert "Prediction of held-out data" in text
+
+
+def test_an_unconverged_run_is_marked(wind, report):
+    with pytest.warns(bmc.ConvergenceWarning):
+        result = bmc.compare(wind, ["MC1", "MTD2"], draws=10, tune=1, chains=2, random_seed=1)
+    text = report(result)
+    assert "The sampler did not converge for MTD2" in text
+    assert "Do not rely on these intervals" in text
+
+
+@pytest.mark.parametrize(
+    ("data", "models", "expected"),
+    [
+        ("aaaaaaa", ["MC0", "MC1"], "2 models of 1 state"),
+        ("ab", ["MC1"], "Scored on 1 position,"),
+        ([["a"], ["b"]] * 20, ["MC0"], "too few or too uniform"),
+        (["a", "b", None, "a", "b", "b"], ["MC1"], "1 present, but a lag or group"),
+        (bmc.Sequences(["ab", "abb", "b"] * 9, start=True, end=True), ["MC2"], "<start>, <start>"),
+    ],
+)
+def test_odd_data_get_a_page(data, models, expected, report):
+    assert expected in report(bmc.compare(data, models, **QUICK))
+
+
+def test_groups_positions_and_left_out_sequences(report):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.choice(list("ab"), (40, 5)), columns=list("vwxyz"))
+    data = bmc.read(frame.assign(site=["north", "south"] * 20), columns="v:z")
+    models = [bmc.MC(1, by="site"), bmc.MC(1, by="position", pooling="partial")]
+    text = report(bmc.compare(data, models, leave_out="sequence", **QUICK))
+    for expected in ("site=north, a", "position=4, b", "Shares over time", "a sequence that was"):
+        assert expected in text
+
+
+def test_a_mixture_shows_its_weights(report):
+    data = ["aaaaaaaab"] * 6 + ["bbbbbbbba"] * 2
+    text = report(bmc.compare(data, [bmc.Mixture(bmc.MC(0), components=2)], posterior=False))
+    assert "component 0 0.75 component 1 0.25" in text
+
+
+def test_large_data_say_what_is_left_out(report):
+    data = np.random.default_rng(0).integers(17, size=200_000)
+    text = report(bmc.compare(data, ["MC3"], **QUICK))
+    assert "8 commonest of the 4,913 contexts that occur; 4,905 are left out" in text
+    assert "6 likeliest of 17 next states" in text
+    assert "subsample of 60,000 of the 200,000 positions" in text
+
+
+@pytest.mark.slow
+def test_five_thousand_states_get_a_page(report):
+    data = np.random.default_rng(0).integers(5000, size=200_000)
+    assert "4,980 states left out" in report(bmc.compare(data, ["MC1"], **QUICK))
+
+
+def test_labels_stay_text(hostile, hostile_comparison, report):
+    result = hostile_comparison.made_by("bayesmc compare '<b>x</b>.csv'")
+    views = (words(each["MC1"]._repr_html_()) for each in (result.fits, result.posteriors))
+    for text in (report(result), *views):
+        assert all(label in text for label in hostile)
+
+
+def test_notebook_views_hold_the_results(comparison):
+    assert comparison.verdict.sentences[0] in words(comparison._repr_html_())
+    assert "-425.2" in words(comparison._repr_html_())
+    assert "a 3 0.33 0.67 b 1 1.00 0.00" in words(bmc.MC(1).fit("aabab")._repr_html_())
+    assert "means and 90% intervals" in comparison.posteriors["MTD2"]._repr_html_()
+
+
+def test_a_path_that_cannot_be_written_is_refused(comparison, tmp_path):
+    with pytest.raises(bmc.InputError, match="Cannot write"):
+        comparison.report(tmp_path / "absent" / "report.html")
+
+
+def test_the_report_does_without_matplotlib(tmp_path):
+    script = (
+        "import sys, bayesmc; bayesmc.compare('aababb', ['MC1']).report('report.html');"
+        "assert 'matplotlib' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "report.html").exists()
