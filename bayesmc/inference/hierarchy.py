@@ -29,7 +29,7 @@ class Layout(NamedTuple):
     bounds: Ints  # [node + 1], where each node's cells begin
     mass: Floats  # [node], the sum of the parent's row: 1 except at the top
     parent: Ints  # [cell], a cell of the level above, or from the top a place in `base` after them
-    count: Ints  # [cell]
+    count: Ints  # type: ignore[assignment]  # [cell]
     base: Floats
 
 
@@ -66,7 +66,8 @@ class Tree:
 
         `base` and `mass` [cell] hold the base's entry and sum above each cell of `counts`.
         """
-        levels, places, top = [counts], [], np.arange(len(counts.count))
+        levels, top = [counts], np.arange(len(counts.count))
+        places: list[Ints] = []
         for fewer in keys[-2::-1]:
             level, place = levels[0].project(fewer)
             levels, places, top = [level, *levels], [place, *places], place[top]
@@ -141,7 +142,8 @@ class Tree:
         shared = np.repeat(totals > 1, sizes)
         inner, leaves = np.split(np.flatnonzero(totals > 1), [np.sum(totals[:n_inner] > 1)])
         leaf_cells = np.flatnonzero(shared)[len(latent) :]
-        cells, cell_place = distinct_rows(np.column_stack([full.parent, full.count])[leaf_cells])
+        # In order of count, the kernels' loops have lengths that the processor can predict.
+        cells, cell_place = distinct_rows(np.column_stack([full.count, full.parent])[leaf_cells])
         masses, mass_place = np.unique(full.mass[leaves], return_inverse=True)
         nodes, node_place = distinct_rows(np.column_stack([mass_place, totals[leaves]]))
         n_cells = len(latent) + len(cells)
@@ -156,8 +158,8 @@ class Tree:
             np.append(np.searchsorted(latent, full.first_cell[:-1]), n_cells),
             np.cumsum(np.append(0, sizes[inner])),
             np.concatenate([full.mass[inner], masses[nodes[:, 0]]]),
-            moved[joined(full.parent[latent], cells[:, 0])],
-            joined(alone[latent], cells[:, 1]),
+            moved[joined(full.parent[latent], cells[:, 1])],
+            joined(alone[latent], cells[:, 0]),
             full.base,
         )
         return Franchise(

@@ -35,7 +35,7 @@ def _flips(rng: Generator, a: float, first: int, stop: int) -> int:
     opened, stream = 0, np.uint64(rng.random() * 2.0**53)
     for i in range(first, stop):
         bits = _mix(stream + _GOLDEN * np.uint64(i)) >> np.uint64(11)
-        opened += np.int64(bits) * (a + i) < a * 2.0**53
+        opened += int(np.int64(bits) * (a + i) < a * 2.0**53)
     return opened
 
 
@@ -77,7 +77,7 @@ def tables(rng: Generator, a: float, n: int, copies: int) -> int:
 @_inlined
 def _stirling_tail(x: float) -> float:
     r = 1 / x
-    return r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r / 1680)))
+    return r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r * (1 / 1680))))
 
 
 @_kernel

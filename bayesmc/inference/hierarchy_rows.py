@@ -114,7 +114,7 @@ class Seating:
             lambda job: _criteria(job[0], tree.layout, tree.latent, self._states, job[1], near),
             zip(rngs, parts, strict=True),
         )
-        inverse, first, second = sum(sums) / len(chosen)
+        inverse, first, second = np.sum(sums, axis=0) / len(chosen)
         return -np.log(inverse), (second - first**2) * len(chosen) / max(1, len(chosen) - 1)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesmc.arrays import Floats, blocks
+from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.errors import InputError
 from bayesmc.inference import hierarchy_kernels as kernels
 from bayesmc.inference.batch import Sampling, Values
@@ -116,7 +116,7 @@ def gibbs(name: str, tree: Tree, sampling: Sampling) -> Values:
     return packed(states.reshape(-1, states.shape[2]), state.ravel(), watched.reshape(size, -1))
 
 
-def packed(states: Floats, state: Floats, watched: Floats) -> Values:
+def packed(states: Floats, state: Ints, watched: Floats) -> Values:
     """A batch's values, all [draw, ...], from `states` [state, level + latent cell].
 
     `state` [draw] says which each draw uses, and `watched` [draw, quantity] opens with the

@@ -210,8 +210,8 @@ class Hierarchical(MC):
             return super().log_evidence(data, condition_on=condition_on)
         counts = self.count(data, condition_on)
         best, factor = log_occam_factor(self.tree(counts))
-        fixed = MC(lags=self.lags, **self.settings | {"concentration": best})
-        return fixed.log_evidence(counts) + factor
+        settings: dict[str, Any] = self.settings | {"concentration": best}
+        return MC(lags=self.lags, **settings).log_evidence(counts) + factor
 
     def shorter(self, lags: tuple[int, ...]) -> Model:
         concentration = 1.0 if isinstance(self.concentration, tuple) else self.concentration

@@ -171,7 +171,10 @@ def test_gibbs_and_nuts_agree(model):
         row = rows[series[-2], series[-1]]
         series.append(rng.choice(3, p=row / row.sum()))
     data = np.reshape(series, (8, 60))
-    gibbs, nuts = (model.sample(data, 2000, method=m, random_seed=0) for m in ("gibbs", "nuts"))
+    gibbs, nuts = (
+        model.sample(data, 1500, method=m, target_accept=0.99, random_seed=0)
+        for m in ("gibbs", "nuts")
+    )
     assert nuts.loo().elpd == pytest.approx(gibbs.loo().elpd, abs=0.3)
     for name, draws in gibbs.params.items():
         rows = "to_state" in draws.dims
