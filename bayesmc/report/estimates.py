@@ -150,7 +150,7 @@ class Estimates:
             dim,
             labels,
             None if self.fit is None else self.fit.params[name].values,
-            self.posterior and Spread.of(params[name].values.reshape(-1, len(labels))),
+            Spread.of(params[name].values.reshape(-1, len(labels))) if self.posterior else None,
         )
 
 

@@ -76,7 +76,7 @@ class ModelSection:
             except InputError as refusal:
                 why_unchecked = str(refusal)
         panels = {kind: _panel(check) for kind, check in checks.items()}
-        weights = estimates.weights and _weights(estimates.weights)
+        weights = _weights(estimates.weights) if estimates.weights else None
         return cls(name, estimates, weights, cards, gaps, n_searched, usual, panels, why_unchecked)
 
     @property

@@ -152,7 +152,7 @@ class Checker:
         for lag in range(1, self.n_lags + 1):
             pairs = (near[lag:] >= lag) & known[:-lag]
             same = np.count_nonzero(pairs & (codes[lag:] == codes[:-lag]))
-            agreement[lag - 1] = same / max(1, np.count_nonzero(pairs))
+            agreement[lag - 1] = same / (np.count_nonzero(pairs) or 1)
 
         k, ranks = len(self.common), translate(codes, self.ranks, 2**14)
         whole = (near[2:] >= 2) & (ranks[:-2] >= 0) & (ranks[1:-1] >= 0) & (ranks[2:] >= 0)

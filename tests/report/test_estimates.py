@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ def test_intervals_of_a_chain_are_beta_quantiles(wind):
     estimates = Estimates.beside(bmc.MC(1).sample(wind, random_seed=1))
     cells = estimates.transitions(estimates.commonest(16), 6)
     series = wind.to_lists()[0]
-    pairs = Counter(zip(series, series[1:], strict=False))
+    pairs = Counter(pairwise(series))
     counts = np.array([[pairs[a, b] for b in wind.states] for a in wind.states])
     totals = counts.sum(axis=1, keepdims=True)
     law = stats.beta(counts + 1, totals - counts + 3)

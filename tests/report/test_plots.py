@@ -47,7 +47,7 @@ def test_transitions_of_chosen_histories_come_with_their_counts():
 
 
 def test_a_group_narrows_the_transitions():
-    fit = bmc.MC(0, by="position").fit(["ab", "ab", "bb"])
+    fit = bmc.MC(0, by="position").fit([list("ab"), list("ab"), list("bb")])
     assert labels(fit.plot_transition(position=1).yaxis) == ["1  (n = 3)"]
 
 
@@ -83,7 +83,7 @@ def test_marginals_follow_the_reweighted_draws():
 
 
 def test_a_carpet_of_a_sure_chain_repeats_the_data():
-    data = ["abab", "bab", ["a", None, "a"]]
+    data = [list("abab"), list("bab"), ["a", None, "a"]]
     real, simulated = bmc.MC(1).fit(data).plot_carpet(data, random_seed=1)
     np.testing.assert_array_equal(real.images[0].get_array(), simulated.images[0].get_array())
     assert real.images[0].get_array()[..., 3].sum() == 9

@@ -77,6 +77,6 @@ def test_a_subsample_is_bounded_seeded_and_repeats_no_position(lengths):
 
 
 def test_a_subsample_follows_the_frequencies():
-    data = bmc.Sequences(["aa", "bb"]).replace(frequency=np.array([9 * 10**9, 10**9]))
+    data = bmc.Sequences([list("aa"), list("bb")]).replace(frequency=np.array([9 * 10**9, 10**9]))
     part = subsample(data, 4000, np.random.default_rng(1), False)
     assert np.mean(part.codes) == pytest.approx(0.1, abs=0.02)

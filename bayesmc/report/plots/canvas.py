@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from bayesmc.arrays import Floats
+from bayesmc.arrays import Ints
 from bayesmc.errors import InputError
 from bayesmc.report.spread import Spread
 
@@ -71,7 +71,7 @@ def legend(ax: Axes, key: Iterable[tuple[Artist, str]], **placement: Any) -> Non
         text.set(text=label, **AS_TYPED)
 
 
-def intervals(ax: Axes, at: Floats, spread: Spread, what: str, upright: bool = False) -> Key:
+def intervals(ax: Axes, at: Ints, spread: Spread, what: str, upright: bool = False) -> Key:
     """The 90% and 50% intervals and the mean, for quantities drawn `at` these places."""
     lines, mean = (ax.vlines, (at, spread.mean)) if upright else (ax.hlines, (spread.mean, at))
     outer = lines(at, spread.low, spread.high, color=BLUE, alpha=0.3, linewidth=7)

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import FancyArrowPatch, Patch
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation, Transform
 
 from bayesmc.arrays import Floats, Ints, Seed
@@ -39,6 +40,9 @@ def plot_graph(chain: "MarkovChain", states: Any, threshold: float | None, ax: A
     if not (threshold is None or (isinstance(threshold, Real) and 0 <= threshold <= 1)):
         raise InputError(f"threshold is a probability, such as 0.05, not {threshold!r}.")
     matrix, how = _one_step(chain, codes)
+    if states is None and len(codes) > 4:
+        order = _tour(matrix)
+        codes, matrix = codes[order], matrix[np.ix_(order, order)]
     if threshold is None:
         levels = (0.01, 0.02, 0.05, 0.1)
         threshold = next((p for p in levels if (matrix >= p).sum() <= _MOST_ARROWS), 0.2)
@@ -54,23 +58,37 @@ def plot_graph(chain: "MarkovChain", states: Any, threshold: float | None, ax: A
     edges = np.argwhere((matrix >= threshold) & (matrix > 0))
     for i, j in edges:
         if i == j:
-            # A loop is laid out in inches from its node, whose size does not follow the axes.
-            frame = ax.figure.dpi_scale_trans + ScaledTranslation(*places[i], ax.transData)
-            side = 1 if places[i, 1] > -0.01 else -1
-            ends = side * np.array([[-0.09, 0.14], [0.09, 0.14]])
-            _arrow(ax, ends, -2.6, matrix[i, i], frame)
-            _chance(ax, np.array([0, 0.47 * side]), matrix[i, i], frame)
+            _loop(ax, places[i], len(str(chain.states[codes[i]])), matrix[i, i])
             continue
         bend, (dx, dy) = 0.16, places[j] - places[i]
         _arrow(ax, places[[i, j]], bend, matrix[i, j], ax.transData, (nodes[i], nodes[j]))
-        if len(edges) <= _MOST_ARROWS:
+        if len(edges) <= _MOST_ARROWS // 2:
             # A point on the arrow's quadratic curve, off centre so that crossing labels part.
             spot = places[i] + 0.4 * np.array([dx, dy]) + 0.48 * bend * np.array([dy, -dx])
             _chance(ax, spot, matrix[i, j], ax.transData)
     ax.set(xlim=(-1.35, 1.35), ylim=(-1.35, 1.35), aspect="equal")
     ax.set_axis_off()
-    ax.set_title(f"Transitions with a probability of {threshold:g} or more{how}", size="medium")
+    title = f"Transitions with a probability of {threshold:g} or more; wider is likelier{how}"
+    ax.set_title(title, size="medium")
     return ax
+
+
+def _tour(matrix: Floats) -> list[int]:
+    """An order round the circle in which each state is followed by its strongest link left."""
+    links, order = matrix + matrix.T, [0]
+    while len(order) < len(links):
+        links[:, order[-1]] = -1
+        order.append(int(links[order[-1]].argmax()))
+    return order
+
+
+def _loop(ax: Axes, place: Floats, n_characters: int, chance: float) -> None:
+    """A loop that points outwards. It is laid out in inches, as its node's size is."""
+    frame = ax.figure.dpi_scale_trans + ScaledTranslation(place[0], place[1], ax.transData)
+    half_box = np.array([0.07 + 0.045 * n_characters, 0.14])
+    foot, side = place / (abs(place) / half_box).max(), 0.08 * np.array([-place[1], place[0]])
+    _arrow(ax, np.array([foot + side, foot - side]), -2.6, chance, frame)
+    _chance(ax, foot + 0.37 * place, chance, frame)
 
 
 def _arrow(
@@ -140,7 +158,7 @@ def plot_marginals(
             ax.fill_between(time, low, high, color=color, alpha=0.2, linewidth=0)
         key.append((ax.plot(time, mean, color=color)[0], str(chain.states[code])))
     ax.set_ylim(bottom=0)
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     canvas.legend(ax, key)
     title = "Each state over time" + ", with 90% bands" * (len(laws) > 1)
     title += f" ({len(codes)} of {len(chain.states):,} states)" * (len(codes) < len(chain.states))
@@ -186,6 +204,8 @@ def plot_carpet(
     for panel, part, title in zip(axes, (real, simulated), ("Real", "Simulated"), strict=True):
         grid = _wrapped(part, rows, width) if one else _stacked(part, width)
         panel.imshow(colours[grid], aspect="auto", interpolation="nearest")
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         down = f"line of {width} positions" if one else "sequence, sorted"
         canvas.name(panel, title, "position" + " in the line" * one, down)
     key = [(Patch(color=colours[code]), str(data.states[code])) for code in shown]

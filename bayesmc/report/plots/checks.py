@@ -55,7 +55,7 @@ def _curves(ax: Axes, check: Check, title: str) -> None:
         style = "-" + "os^D"[number] * (len(at) < 40)
         (line,) = ax.plot(at, check.observed[number], style, c=INK if alone else color, ms=3, lw=1)
         key.append((line, "data" if alone else series))
-    canvas.legend(ax, [*key, (band, "simulated 90%")], loc="best")
+    canvas.legend(ax, [*key, (band, "simulated 90%")], **({"loc": "best"} if alone else {}))
     canvas.ticks(ax.xaxis, check.points, most=7)
     canvas.name(ax, title, check.x_label, check.y_label)
 
@@ -136,7 +136,7 @@ def _telling(post: "Posterior", most: int) -> tuple[list[str], Any]:
 def _named(post: "Posterior", var_names: str | Iterable[str], most: int) -> tuple[list[str], Any]:
     """Titles and draws [draw, quantity] of the first entries of the named parameters."""
     titles, draws = [], []
-    for name in [var_names] if isinstance(var_names, str) else list(var_names) or [None]:
+    for name in [var_names] if isinstance(var_names, str) else list(var_names) or [""]:
         one_of("var_names", name, *map(str, post.params))
         array = post.params[name]
         for index, _ in zip(np.ndindex(array.shape[2:]), range(most), strict=False):

@@ -31,7 +31,7 @@ def plot_transition(
     contexts = _chosen(estimates, histories, whole_number("most", most, 1), groups)
     cells = estimates.transitions(contexts, _COLUMNS)
     n, width = cells.count.shape
-    ax = canvas.panel(ax, 3.6 + 1.5 * width, 1.5 + 0.42 * n)
+    ax = canvas.panel(ax, 3.6 + 1.5 * width, 1.5 + 0.46 * n)
     row, column = np.indices((n, width)).reshape(2, -1)
     left, key = column * _PITCH, []
     ax.hlines(row, left, left + 1, color="#e6e9ed", linewidth=7, zorder=0)
@@ -41,8 +41,8 @@ def plot_transition(
     if cells.point is not None:
         key += canvas.points(ax, cells.point.ravel() + left, row, estimates.point_name)
     for i, j, x in zip(row, column, left, strict=True):
-        ax.text(x, i - 0.17, f"→ {cells.states[i][j]}", size="x-small", **AS_TYPED)
-        ax.text(x + 1, i - 0.17, f"{cells.count[i, j]:,.0f}", size="x-small", ha="right", c="0.35")
+        ax.text(x, i - 0.25, f"→ {cells.states[i][j]}", size="x-small", **AS_TYPED)
+        ax.text(x + 1, i - 0.25, f"{cells.count[i, j]:,.0f}", size="x-small", ha="right", c="0.35")
     totals = zip(cells.contexts, cells.totals, strict=True)
     canvas.listed(ax, [f"{context}  (n = {total:,.0f})" for context, total in totals])
     ax.set_xticks((left[:width, None] + [0, 0.5, 1]).ravel(), ["0", "0.5", "1"] * width)
