@@ -7,7 +7,6 @@ the log-likelihood Σ tally · log transition over its entries.
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, normalised
 from bayesmc.data.packing import distinct_rows
@@ -91,9 +90,8 @@ def mixture_modes(tallies: Tallies, pseudo: Floats, share: float) -> list[tuple[
     n_starts = int(np.clip(_EFFORT // (n_components * (matrix.nnz + pseudo[0].size)), 8, 100))
     starts = maximised(_first_members(design, repeats, n_components, n_starts))
     # A short run from every start, then the most promising to the end (Biernacki et al. 2003).
-    with threadpool_limits(1):
-        promising = em.maximise(step, starts, rounds=3 + n_starts // 10)[: n_starts // 4]
-        found = em.maximise(step, np.array([point for _, point in promising]))
+    promising = em.maximise(step, starts, rounds=3 + n_starts // 10)[: n_starts // 4]
+    found = em.maximise(step, np.array([point for _, point in promising]))
     modes: list[tuple[float, Values]] = []
     for value, point in found:
         rows, weights = (part[0] for part in unpacked(point[None]))

@@ -26,7 +26,8 @@ class Likelihood:
     """The sum of a model's potentials, as a function of the logarithms of its Dirichlet variables.
 
     The compiled function depends on the graph alone, not on shapes or data. It is kept for the
-    life of the process, and on disk in PyTensor's cache.
+    life of the process, and on disk in PyTensor's cache. `log_linear` says that the likelihood
+    is a softmax of sums of those logarithms.
     """
 
     def __init__(self, model: pm.Model, parameters: list[Parameter]) -> None:
@@ -36,6 +37,7 @@ class Likelihood:
         self.data = [v for v in nodes if isinstance(v, SharedVariable) and v not in self.variables]
         self.arrays = [np.ascontiguousarray(v.get_value(borrow=True)) for v in self.data]
         self.shapes = [parameter.concentration.shape for parameter in parameters]
+        self.log_linear = any("softmax" in str(node.owner.op) for node in nodes if node.owner)
         self.source = _source([len(shape) for shape in self.shapes], self.arrays)
         described = [(str(node.type), _origin(node, nodes, self.variables)) for node in nodes]
         identity = (described, self.source, pytensor.__version__, __version__)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bayesmc.arrays import Bools, Floats, logsumexp
 
@@ -15,6 +16,12 @@ def fit_logistic(design: Any, counts: Floats, allowed: Bools) -> Floats:
 
     `design` is sparse [row, term], and `counts` and `allowed` are [row, class].
     """
+    # The products are too small for BLAS's threads, which spin when the cores are shared.
+    with threadpool_limits(1):
+        return _newton(design, counts, allowed)
+
+
+def _newton(design: Any, counts: Floats, allowed: Bools) -> Floats:
     totals, gather = counts.sum(axis=1, keepdims=True), design.T.tocsr()
     barrier = None if allowed.all() else np.where(allowed, 0, -np.inf)
     seen = np.flatnonzero(counts)
@@ -65,16 +72,17 @@ def _solve_iteratively(
 ) -> Floats:
     from scipy.sparse.linalg import LinearOperator, cg
 
+    from bayesmc.inference.logistic_kernel import hessian_times
+
     expected = totals * p
     # Damping that fades with the gradient keeps the system well conditioned early on.
     damping = RIDGE + 1e-3 * np.abs(gradient).mean()
     diagonal = (gather @ (expected * (1 - p))).ravel() + damping
 
     def times(vector: Floats) -> Floats:
-        change = design @ vector.reshape(gradient.shape)
-        change -= np.einsum("rc,rc->r", p, change)[:, None]
-        change *= expected
-        return (gather @ change).ravel() + damping * vector
+        change = vector.reshape(gradient.shape)
+        product = hessian_times(design.indptr, design.indices, totals[:, 0], p, change)
+        return product.ravel() + damping * vector
 
     size = (gradient.size, gradient.size)
     operator = LinearOperator(size, times, dtype=float)

@@ -67,8 +67,10 @@ class Whitened:
             own = places[low:high] = places[low:high][order]
             curvatures, prior = np.diag(hessian)[order].clip(floor), self.prior[own]
             root = _root(hessian[np.ix_(order, order)], floor)
-            # An entry that is mostly near 0 follows the others at the mode and nowhere else.
+            # An entry that is mostly near 0 follows the others at the mode and nowhere else,
+            # unless the model is linear in the logarithms.
             tied = (prior >= 1) | (curvatures > np.where(self._sparse_weights[own], 2, 0.5))
+            tied |= self.likelihood.log_linear
             root *= np.outer(tied, tied) | np.eye(len(own), dtype=bool)
             packed.append(root[np.triu_indices(len(root))])
             settings = _bends(curvatures, prior, self._sparse_weights[own], np.diag(root))

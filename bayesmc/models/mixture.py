@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, normalised
 from bayesmc.data.counts import Counts, sequences_or_counts
+from bayesmc.data.states import plain
 from bayesmc.data.windows import SEQUENCE, Key
 from bayesmc.errors import InputError, whole_number
 from bayesmc.inference import criteria
@@ -70,7 +71,7 @@ class Mixture(Model):
 
     Examples
     --------
-    >>> data = ["aaaaaaaab"] * 3 + ["bbbbbbbba"]
+    >>> data = [list("aaaaaaaab")] * 3 + [list("bbbbbbbba")]
     >>> Mixture(MC(0), components=2).fit(data).params["weights"].round(2).values
     array([0.75, 0.25])
     """
@@ -118,7 +119,7 @@ class Mixture(Model):
         return type(self)(**own | {"model": as_model(own["model"]).replace(**changes)})
 
     def _written(self) -> tuple[str, list[str]]:
-        rest = [f"{name}={value}" for name, value in self.settings.items() if name != "model"]
+        rest = [f"{name}={plain(v)}" for name, v in self.settings.items() if name != "model"]
         return "", [self.model.name, *rest]
 
     @property

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import pymc as pm
 
 MAX_SIGNED = 10_000
+# Multiplications in one EM step over all starts, within which every start runs to its end.
+_EFFORT = 5 * 10**6
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +85,11 @@ class LagMixture(Model):
             expected = table * (gather @ (count[:, None] / chances)).T
             return maximised(expected.reshape(-1, *shape)), objective
 
-        found = em.maximise(step, maximised(self._starts((gather @ count).reshape(shape), extra)))
+        starts = maximised(self._starts((gather @ count).reshape(shape), extra))
+        if design.nnz * len(starts) > _EFFORT:
+            # Only the starts that lead after a short run go on (Biernacki et al. 2003).
+            starts = np.array([point for _, point in em.maximise(step, starts, rounds=2)[:3]])
+        found = em.maximise(step, starts)
         return [(v, {n: p[0] for n, p in unpacked(point[None]).items()}) for v, point in found]
 
     def _starts(self, pairs: Floats, extra: float) -> Floats:

@@ -13,6 +13,8 @@ from bayesmc.models.spec import broadcast_concentration
 
 # Convergence is judged on about this many next-state probabilities.
 _WATCHED = 2000
+# Along a ridge of more standard errors than this, its curve slows plain NUTS.
+_LONG_RIDGE = 15
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +42,7 @@ class MTDg(LagMixture):
 
     family: ClassVar[str] = "MTDg"
     n_random_starts: ClassVar[int] = 1
-    sample_methods: ClassVar[tuple[str, ...]] = ("lifted", "nuts")
+    sample_methods: ClassVar[tuple[str, ...]] = ("adaptive", "lifted", "nuts")
 
     def parameters(self, counts: Counts) -> list[Parameter]:
         shape = (len(self.lags), counts.space.n_from, counts.space.n_to)
@@ -60,16 +62,19 @@ class MTDg(LagMixture):
         return pairs[None] + 0.01 if flat else super()._starts(pairs, extra)
 
     def draw(self, counts: Counts, method: str, sampling: Sampling) -> Batch:
-        """The default, "lifted", is NUTS in coordinates that straighten the ridge."""
-        if method == "nuts" or min(len(self.lags), counts.space.n_to) == 1:
-            return super().draw(counts, "nuts", sampling)
+        """NUTS, which "lifted" runs along a straightened ridge; "adaptive" does if it is long."""
         from bayesmc.inference.nuts import check_dimension
-        from bayesmc.models.mtdg_graph import lifted_nuts
+        from bayesmc.models.mtdg_graph import lifted_nuts, ridge_length
 
         check_dimension(self.name, self.parameters(counts), sampling)
-        values, stats = lifted_nuts(self, counts, sampling)
+        if method == "nuts" or min(len(self.lags), counts.space.n_to) == 1:
+            return super().draw(counts, "nuts", sampling)
+        modes = self.modes(counts, 1.0)
+        if method == "adaptive" and ridge_length(self, counts, modes[0][1]) < _LONG_RIDGE:
+            return super().draw(counts, "nuts", sampling)
+        values, stats = lifted_nuts(self, counts, modes, sampling)
         shape = (sampling.chains, sampling.draws)
-        return self.batch(counts, method, values, shape=shape, stats=stats, seed=sampling.seed)
+        return self.batch(counts, "lifted", values, shape=shape, stats=stats, seed=sampling.seed)
 
     def contribution(self, batch: Batch) -> Floats:
         """The weight of each lag, less what all its rows share [draw, lag].

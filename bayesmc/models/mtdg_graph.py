@@ -1,7 +1,7 @@
 """MTDg's posterior in coordinates where its ridge is straight.
 
 Write weights[g] · transition[g] = D[g] + c[g], where the row c[g] is taken out of all the rows of
-lag g. The likelihood sees only D and Σ_g c[g], so how that sum is split among the lags is the ridge.
+lag g. The likelihood sees only D and Σ_g c[g], so the split of that sum among lags is the ridge.
 
 c is an auxiliary variable. Given a column A of weights[g] · transition[g], it has the distribution
 P(c > t) = G(A − t) / G(A), with G(D) = Π_i (1 − exp(−D_i / ε_i)). That is a proper, smooth density
@@ -25,7 +25,16 @@ from bayesmc.models.graph import cell_likelihood
 from bayesmc.models.mtdg import MTDg
 
 
-def lifted_nuts(model: MTDg, counts: Counts, sampling: Sampling) -> tuple[Values, Values]:
+def ridge_length(model: MTDg, counts: Counts, mode: Values) -> float:
+    """How much a typical column can move between lags, in standard errors."""
+    table = model.table(np, mode)
+    errors = _errors(model, counts, table).min(axis=(0, 1))
+    return float(np.median(table.min(axis=1).sum(axis=0) / errors))
+
+
+def lifted_nuts(
+    model: MTDg, counts: Counts, modes: list[tuple[float, Values]], sampling: Sampling
+) -> tuple[Values, Values]:
     """Draws of the model's own parameters, and the sampler's statistics."""
     rows, weights = (parameter.concentration for parameter in model.parameters(counts))
     n_lags, n_from, n_to = rows.shape
@@ -36,7 +45,6 @@ def lifted_nuts(model: MTDg, counts: Counts, sampling: Sampling) -> tuple[Values
         Parameter("shares", (), np.repeat([free + 1.0, n_lags], [n_lags, n_to])),
         Parameter("split", (), np.ones((n_to, n_lags))),
     ]
-    modes = model.modes(counts, 1.0)
     errors = _errors(model, counts, model.table(np, modes[0][1]))
     with pm.Model() as made:
         priors = {p.name: pm.Data(f"{p.name}_concentration", p.concentration) for p in parameters}

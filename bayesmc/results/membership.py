@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmc.arrays import Floats, logsumexp
-from bayesmc.data.counts import Counts, counted
+from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import as_sequences
 from bayesmc.data.states import label_index
 from bayesmc.data.windows import SEQUENCE
@@ -24,8 +24,9 @@ def membership(result: Result, data: Any = None) -> xr.DataArray:
     Examples
     --------
     >>> import bayesmc as bmc
-    >>> fit = bmc.Mixture(bmc.MC(0), components=2).fit(["aaaaaaaab"] * 3 + ["bbbbbbbba"])
-    >>> membership(fit, ["bbbb", "aaaa"]).round(2).values
+    >>> data = [list("aaaaaaaab")] * 3 + [list("bbbbbbbba")]
+    >>> fit = bmc.Mixture(bmc.MC(0), components=2).fit(data)
+    >>> membership(fit, [list("bbbb"), list("aaaa")]).round(2).values
     array([[0., 1.],
            [1., 0.]])
     """
@@ -36,8 +37,9 @@ def membership(result: Result, data: Any = None) -> xr.DataArray:
         counts, cells = result.counts, Cells.of(result.counts)
     else:
         if not isinstance(data, Counts):
-            data = Counts(as_sequences(data, result.space), lags=model.lags, by=_by(result))
-        counts = counted(data, model.count_keys) if data.n_obs else data
+            by = (SEQUENCE, *model.groups)
+            data = Counts(as_sequences(data, result.space), lags=model.lags, by=by)
+        counts = data.project(model.count_keys)[0]
         cells = result.cells(counts)[0]
     labels = counts.levels[SEQUENCE]
     shares = np.tile(result.component_weights.mean(axis=0), (len(labels), 1))
@@ -48,10 +50,6 @@ def membership(result: Result, data: Any = None) -> xr.DataArray:
     index = np.asarray(labels) if isinstance(labels, range) else label_index(labels)
     coords = {SEQUENCE: index, "component": np.arange(shares.shape[1])}
     return xr.DataArray(shares, coords, list(coords), "membership")
-
-
-def _by(result: Result) -> tuple[str, ...]:
-    return (SEQUENCE, *result.model.groups)
 
 
 def _mean_share(joint: Floats) -> Floats:

@@ -1,0 +1,196 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import bayesmc as bmc
+from bayesmc.inference.assignment import Tallies, aligned
+from bayesmc.inference.batch import Cells
+from bayesmc.models.names import as_model
+from bayesmc.results.membership import membership
+
+STICKY = np.array([[0.9, 0.05, 0.05], [0.1, 0.8, 0.1], [0.1, 0.2, 0.7]])
+CYCLING = np.array([[0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.7, 0.2, 0.1]])
+TWO = bmc.Mixture(bmc.MC(1), components=2)
+
+
+def panel(n, length=20):
+    """The first 70% are sticky."""
+    parts = [(STICKY, n * 7 // 10), (CYCLING, n * 3 // 10)]
+    made = [bmc.MarkovChain(m).simulate(length, n=k, random_seed=k).to_lists() for m, k in parts]
+    return made[0] + made[1]
+
+
+def joint(fit, sequences):
+    """P(sequence, component), one step at a time."""
+    order, result = fit.model.order, np.tile(fit.params["weights"], (len(sequences), 1))
+    for i, sequence in enumerate(sequences):
+        for t in range(order, len(sequence)):
+            window = sequence[t - order : t + 1]
+            if None not in window:
+                *lags, state = (fit.states.index(s) for s in window)
+                context = np.array([[t] * len(fit.model.groups) + lags], dtype=int)
+                result[i] *= [fit.rows(context, component=k)[0, 0, state] for k in range(2)]
+    return result
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return TWO.sample(panel(100), random_seed=1)
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([0, 1, 2, None]), min_size=1, max_size=6), max_size=8),
+    st.integers(0, 2),
+    st.sampled_from([(), "position"]),
+)
+def test_likelihood_and_membership_equal_products_over_steps(extra, order, by):
+    data = [*extra, [0, 1, 2, 2], [2, 2, 1, 0], *extra[:2]]
+    fit = bmc.Mixture(bmc.MC(order, by=by, concentration=1.5), 2).fit(data)
+    expected = joint(fit, data)
+    assert fit.log_likelihood == pytest.approx(np.log(expected.sum(axis=1)).sum())
+    assert_allclose(membership(fit), expected / expected.sum(axis=1, keepdims=True))
+    units = np.concatenate(fit.model.map_units(fit.batch, Cells.of(fit.counts), np.copy))
+    scored = np.unique(fit.counts.contexts[:, 0])
+    assert_allclose(units[:, 0], np.log(expected.sum(axis=1))[scored], atol=1e-12)
+
+
+def test_new_sequences_may_hold_new_contexts_or_nothing_to_score():
+    fit = bmc.Mixture(bmc.MC(2, concentration=2), 2).fit([[0, 0, 0, 0, 1], [2, 2, 2, 2, 1]] * 3)
+    new = [[1, 0, 0, 0, 2], [1], [2, 2, 2]]
+    expected = joint(fit, new)
+    assert_allclose(membership(fit, new), expected / expected.sum(axis=1, keepdims=True))
+    assert fit.score(new) == pytest.approx(np.log(expected.sum(axis=1)).sum() / 4)
+    assert_allclose(membership(fit, [[1], [2]]), [fit.params["weights"]] * 2)
+
+
+def test_a_simulated_mixture_of_chains_is_recovered():
+    fit = TWO.fit(panel(2000))
+    assert_allclose(fit.params["transition"], [STICKY, CYCLING], atol=0.02)
+    assert_allclose(fit.params["weights"], [0.7, 0.3], atol=0.01)
+    assert (membership(fit).argmax("component") == (np.arange(2000) >= 1400)).mean() > 0.99
+    assert fit.n_params == 13
+
+
+def test_a_simulated_mixture_of_bernoullis_is_recovered():
+    rng = np.random.default_rng(0)
+    truth = rng.beta(0.5, 0.5, (5, 40))
+    pixels = rng.random((3000, 40)) < np.repeat(truth, [1000, 800, 600, 400, 200], axis=0)
+    fit = bmc.Mixture(bmc.MC(0, by="position"), 5).fit(pixels.astype(int))
+    assert_allclose(fit.params["transition"][..., 1], truth, atol=0.1)
+
+
+def test_one_component_is_the_plain_chain():
+    data = panel(20)
+    one = bmc.Mixture("MC1", 1)
+    assert one.fit(data).bic == pytest.approx(bmc.MC(1).fit(data).bic)
+    draws = one.sample(data, random_seed=1).params["transition"].mean(("chain", "draw"))
+    counts = bmc.Counts(data, 1).dense() + 1
+    assert_allclose(draws[0], counts / counts.sum(axis=1, keepdims=True), atol=0.01)
+
+
+def test_the_posterior_converges_around_the_truth(posterior):
+    assert posterior.converged
+    draws = posterior.params["transition"]
+    error = (draws.mean(("chain", "draw")) - [STICKY, CYCLING]) / draws.std(("chain", "draw"))
+    assert abs(error).max() < 3.5
+    assert_allclose(membership(posterior), membership(TWO.fit(panel(100))), atol=0.15)
+
+
+def test_loo_leaves_out_sequences_as_arviz_does(posterior):
+    import arviz as az
+
+    loo = posterior.loo()
+    assert (loo.unit, loo.n_data_points) == ("sequence", 100)
+    assert loo.elpd == pytest.approx(az.loo(posterior.idata).elpd, abs=0.05)
+
+
+def test_switched_labels_are_put_back():
+    fit = bmc.Mixture("MC1", 3).fit(panel(100) + [[0, 2, 1] * 5] * 20)
+    pivot, orders = fit.batch.at(0), np.array(list(permutations(range(3))))
+    switched = {name: value[orders] for name, value in pivot.items()}
+    back = aligned(switched, pivot, Tallies.of(Cells.of(fit.counts), 3))
+    assert all((back[name] == pivot[name]).all() for name in pivot)
+
+
+def test_structural_zeros_hold_in_every_component():
+    data = [list(word) for word in ("aaaab", "aabbb", "abccc", "bbbcc", "bcbcb")] * 6
+    model = bmc.Mixture(bmc.MC(1, forbidden=[("a", "c")]), 2)
+    for result in (model.fit(data), model.sample(data, random_seed=1)):
+        assert not result.params["transition"].sel(context="a", to_state="c").any()
+    with pytest.raises(bmc.InputError, match="rules out"):
+        model.fit([*data, ["a", "c"]])
+
+
+def test_logp_has_a_term_per_sequence_and_takes_weights_for_each():
+    data = [*panel(10, 6), [0, 1, 1]]
+    fit = TWO.fit(data)
+    rows, weights = fit.params["transition"].values, fit.params["weights"].values
+    each = np.random.default_rng(0).dirichlet([1, 1], len(data))
+    for chosen in (weights, each):
+        terms = TWO.logp(data, transition=rows, weights=chosen).eval(mode="FAST_COMPILE")
+        assert_allclose(terms, np.log((joint(fit, data) / weights * chosen).sum(axis=1)))
+    with pytest.raises(bmc.InputError, match="needs the shape"):
+        TWO.logp(data, transition=rows[0], weights=weights)
+
+
+@pytest.mark.slow
+def test_the_pymc_model_serves_sampling_loo_and_prediction():
+    import arviz as az
+    import pymc as pm
+
+    data = [*panel(50), [0, 1, 1]]
+    with TWO.to_pymc(data):
+        trace = pm.sample(initvals=TWO.initvals(data), random_seed=1, progressbar=False)
+        pm.compute_log_likelihood(trace, progressbar=False)
+        drawn = pm.sample_posterior_predictive(trace, progressbar=False).posterior_predictive
+    assert az.loo(trace).elpd == pytest.approx(TWO.sample(data, random_seed=1).loo().elpd, abs=1)
+    assert ((drawn["state"] < 0) == (trace.observed_data["state"] < 0)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("components", [2, 3])
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [("vancouver_rain", "d1:d28"), ("mvad", "Jul.93:Jun.99"), ("sleep", "V1:V7")],
+)
+def test_real_panels_converge(real_data, name, columns, components):
+    data = bmc.read(real_data / f"{name}.csv", columns=columns)
+    assert bmc.Mixture("MC1", components).sample(data, random_seed=1).converged
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Mixture(MC0(by='position'),components=10)",
+        "Mixture(MC(lags=[1,3],concentration=2),components=2,weight_concentration=4)",
+    ],
+)
+def test_names_read_back(name):
+    assert as_model(name).name == name
+
+
+def test_replace_reaches_the_components():
+    changed = TWO.replace(concentration=0.5, components=3)
+    assert changed == bmc.Mixture(bmc.MC(1, concentration=0.5), 3)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: bmc.Mixture(bmc.MTD(2), 2), "Use an MC"),
+        (lambda: bmc.Mixture(bmc.MC(1, by="sequence"), 2), "Use an MC"),
+        (lambda: bmc.Mixture(bmc.MC(1)), "how many"),
+        (lambda: bmc.Mixture(bmc.MC(1), 0), "whole number"),
+        (lambda: bmc.Mixture(bmc.MC(1), 2, weight_concentration=[1, 2]), "is a number"),
+        (lambda: TWO.fit("abcabc"), "only 1 to score"),
+        (lambda: TWO.replace(concentration=0.5).fit(panel(10)), "no MAP"),
+        (lambda: membership(bmc.MC(1).fit("abab")), "no components"),
+    ],
+)
+def test_bad_input_is_refused(call, message):
+    with pytest.raises(bmc.InputError, match=message):
+        call()
