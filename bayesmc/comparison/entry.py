@@ -38,6 +38,12 @@ def evaluate(
     """Fit, sample and score `model` on `counts`, which hold the keys of all the models."""
     entry, own = Entry(model), counts.project(model.count_keys)[0]
     slow = options.method == "pymc"
+    # Sampling comes first, so that a model too large for it is refused before any long work.
+    if options.posterior and not model.why_no_posterior():
+        method = "nuts" if slow and "nuts" in model.sample_methods else "auto"
+        entry.posterior = model.sample(
+            own, method=method, progressbar=progressbar, **options.sampling
+        )
     if not model.why_no_fit():
         method = "pymc" if slow and "pymc" in model.fit_methods else "auto"
         entry.fit = model.fit(
@@ -45,11 +51,9 @@ def evaluate(
         )
     if holdout is not None:
         entry.holdout_score = holdout.score(model, progressbar)
-    if not options.posterior or model.why_no_posterior():
+    if entry.posterior is None:
         return entry
 
-    method = "nuts" if slow and "nuts" in model.sample_methods else "auto"
-    entry.posterior = model.sample(own, method=method, progressbar=progressbar, **options.sampling)
     entry.loo, entry.waic, entry.loo_method = _criteria(
         entry.posterior, counts, options, progressbar
     )

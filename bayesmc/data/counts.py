@@ -9,15 +9,14 @@ import pandas as pd
 
 from bayesmc.arrays import Bools, Floats, Ints, ranges
 from bayesmc.data.edges import Edges
-from bayesmc.data.packing import Keys, Packing, RowIndex, distinct_rows
+from bayesmc.data.packing import Packing, RowIndex, distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, translate
+from bayesmc.data.tally import tally
 from bayesmc.data.windows import SEQUENCE, Key, Windows, lags_from, ordered_keys
 from bayesmc.errors import InputError
 
 type Levels = Mapping[str, tuple[Hashable, ...] | range]
-
-MAX_TABLE = 10**9
 
 
 class Counts:
@@ -83,7 +82,7 @@ class Counts:
         self.space, self.keys, self.levels = data.space, keys, windows.levels
         self.condition_on = windows.condition_on
         packing = self._packing()
-        cells, self.count = _tally(windows, packing)
+        cells, self.count = tally(windows, packing)
         self._set_cells(packing.unpack(cells))
         self.edges = Edges.count(data, windows.order)
 
@@ -229,11 +228,14 @@ class Counts:
                 f"{self.condition_on} and {other.condition_on} positions."
             )
         space = self.space.union(other.space)
-        if isinstance(self.levels.get(SEQUENCE), range):
-            # Sequences without ids are numbered on from the first data set's.
-            first, more = len(self.levels[SEQUENCE]), len(other.levels[SEQUENCE])
-            renumbered = {**other.levels, SEQUENCE: range(first, first + more)}
-            other = other._with_cells(other.cells, other.count, levels=renumbered)
+        if any(isinstance(part.levels.get(SEQUENCE), range) for part in (self, other)):
+            # Only ids can say that two sequences are one, so these are numbered on from the first.
+            first, more = self.levels[SEQUENCE], len(other.levels[SEQUENCE])
+            numbers = range(len(first), len(first) + more)
+            names = numbers if isinstance(first, range) else tuple(f"<{n}>" for n in numbers)
+            other = other._with_cells(
+                other.cells, other.count, levels={**other.levels, SEQUENCE: names}
+            )
         levels = {key: _merged(self.levels[key], other.levels[key]) for key in self.levels}
         cells = [part.recoded_cells(space, levels) for part in (self, other)]
         edges = [
@@ -294,34 +296,6 @@ def _merged(
     if isinstance(first, range) and isinstance(second, range):
         return range(max(first.stop, second.stop))
     return merged_labels(tuple(first), tuple(second))
-
-
-def _tally(windows: Windows, packing: Packing) -> tuple[Keys, Ints]:
-    """Tally block by block, merging as the parts pile up, so that memory follows the cells."""
-    data, width = windows.data, len(packing.sizes)
-    most_cells = min(len(data.codes), packing.span)
-    if most_cells * width > MAX_TABLE:
-        raise InputError(
-            f"A context of {width - 1} keys is too large to hold for these data: up to "
-            f"{most_cells:,} cells, and the limit is {MAX_TABLE // width:,}. Try a lower order."
-        )
-    parts: list[tuple[Keys, Ints]] = []
-
-    def merged() -> tuple[Keys, Ints]:
-        if len(parts) == 1:
-            return parts[0]
-        keys, counts = map(np.concatenate, zip(*parts, strict=True))
-        return packing.tally(keys, counts)
-
-    pending = 0
-    size = min(max(2**17, 16 * packing.span), max(2**17, 2**27 // max(16, width)))
-    for part, columns, skip in windows.blocks(size):
-        weights = None if data.frequency is None else data.frequency[data.owners(part)]
-        parts.append(packing.tally(packing.pack(columns, len(skip)), weights, skip))
-        pending += len(parts[-1][0])
-        if pending > 2**20 + 2 * len(parts[0][0]):
-            parts, pending = [merged()], 0
-    return merged()
 
 
 def counted(

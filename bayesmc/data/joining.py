@@ -26,6 +26,13 @@ def joined(first: Sequences, second: Sequences, space: StateSpace) -> Sequences:
         frequency = np.concatenate(
             [np.ones(len(d), int) if d.frequency is None else d.frequency for d in (first, second)]
         )
+    labelling = {}
+    for name in ("ids", "times"):
+        one, other = getattr(first, name), getattr(second, name)
+        if one is not None and other is not None and one.dtype.kind == other.dtype.kind:
+            labelling[name] = np.concatenate([one, other])
+    if not pd.Index(labelling.get("ids", [])).is_unique:
+        del labelling["ids"]
     return Sequences.from_codes(
         np.concatenate([first.codes, second.codes]),
         np.concatenate([first.offsets, first.offsets[-1] + second.offsets[1:]]),
@@ -34,6 +41,7 @@ def joined(first: Sequences, second: Sequences, space: StateSpace) -> Sequences:
         per_sequence=shared(first.per_sequence, second.per_sequence),
         per_position=shared(first.per_position, second.per_position),
         n_gaps=first.n_gaps + second.n_gaps,
+        **labelling,
     )
 
 

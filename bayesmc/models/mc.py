@@ -254,43 +254,19 @@ class MC(Model):
 
     def pointwise(self, batch: Batch) -> Pointwise:
         """Closed forms, which hold however the posterior was drawn."""
-        from scipy.special import zeta
+        from bayesmc.inference import conjugate
 
-        counts = batch.counts
-        own, total, _ = self.cell_prior(counts, Cells.of(counts))
-        own, total = own + counts.count, total + counts.totals[counts.row]
-        # The variance of a log Dirichlet entry is a difference of trigammas.
-        levels, place = np.unique(np.stack([own, total]), return_inverse=True)
-        trigamma = zeta(2, levels)[place]
-        return Pointwise(
-            np.log((own - 1) / (total - 1)),
-            np.log(own / total),
-            trigamma[0] - trigamma[1],
-            np.full(len(own), np.nan),
-        )
+        return conjugate.pointwise(*self._conjugate(batch.counts))
 
     def pointwise_by_sequence(self, batch: Batch, shares: Any) -> Pointwise | None:
-        """A sequence's probability is Dirichlet-multinomial, with or without its own counts."""
-        from scipy.sparse import csr_array
-        from scipy.special import gammaln, zeta
+        from bayesmc.inference import conjugate
 
         if batch.method != "exact":
             return None
-        counts = batch.counts
-        own, total, _ = self.cell_prior(counts, Cells.of(counts))
-        to_rows = csr_array((np.ones(len(own)), counts.row, np.arange(len(own) + 1)))
+        return conjugate.pointwise_by_sequence(*self._conjugate(batch.counts), shares)
 
-        def sums(matrix: Any, posterior: Floats) -> Floats:
-            entries = matrix.tocoo()
-            a, n = posterior[entries.col], entries.data
-            terms = (gammaln(a) - gammaln(a - n), gammaln(a + n) - gammaln(a), n**2 * zeta(2, a))
-            return np.array([np.bincount(entries.row, term, matrix.shape[0]) for term in terms])
-
-        cells = sums(shares, own + counts.count)
-        loo, lppd, p_waic = cells - sums(
-            shares @ to_rows, total[counts.bounds[:-1]] + counts.totals
-        )
-        return Pointwise(loo, lppd, p_waic, np.full(len(loo), np.nan))
+    def _conjugate(self, counts: Counts) -> tuple[Counts, Floats, Floats]:
+        return counts, *self.cell_prior(counts, Cells.of(counts))[:2]
 
     def log_evidence(self, data: Any, *, condition_on: int | None = None) -> float:
         """The exact log marginal likelihood of the scored positions.
@@ -301,13 +277,9 @@ class MC(Model):
         >>> round(MC(1).log_evidence(bmc.datasets.koeberg(), condition_on=14), 2)
         -447.13
         """
-        from scipy.special import gammaln
+        from bayesmc.inference import conjugate
 
-        counts = self.count(data, condition_on)
-        own, total, _ = self.cell_prior(counts, Cells.of(counts))
-        total = total[counts.bounds[:-1]]
-        cells = gammaln(own + counts.count) - gammaln(own)
-        return float(cells.sum() - (gammaln(total + counts.totals) - gammaln(total)).sum())
+        return conjugate.log_evidence(*self._conjugate(self.count(data, condition_on)))
 
     def variables(self, batch: Batch) -> dict[str, tuple[tuple[str, ...], Floats]]:
         counts = batch.counts

@@ -93,3 +93,9 @@ def test_openings_follow_the_starts_plus_one_pseudo_start():
 def test_data_with_nothing_to_score_are_refused(data, cause):
     with pytest.raises(bmc.InputError, match=cause):
         counted(data, (2, 1))
+
+
+def test_a_sequence_without_an_id_is_never_taken_for_one_that_has_one():
+    named = bmc.Sequences([list("ab"), list("ba")]).replace(ids=np.array([0, 2]))
+    both = bmc.Counts(named, 1, by="sequence") + bmc.Counts([list("aa")], 1, by="sequence")
+    assert both.to_frame()["sequence"].tolist() == [0, 2, "<2>"]
