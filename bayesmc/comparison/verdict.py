@@ -127,27 +127,39 @@ def _agreement(
     return sentences
 
 
-def winners(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.Series:
-    """LOO's first choice under each concentration; models that were not varied keep theirs."""
+def _under_each_prior(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.DataFrame:
+    """`elpd_loo` [model, concentration]; models that were not varied keep theirs."""
     varied = sensitivity.reindex(ranked.index)
     kept = ~varied.index.isin(sensitivity.index)
     varied.loc[kept] = ranked.loc[kept, ["elpd_loo"] * varied.shape[1]].to_numpy()
-    return varied.astype(float).dropna(axis=1, how="all").idxmax()
+    return varied.astype(float).dropna(axis=1, how="all")
+
+
+def winners(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.Series:
+    """LOO's first choice under each concentration."""
+    return _under_each_prior(ranked, sensitivity).idxmax()
 
 
 def _priors(ranked: pd.DataFrame, sensitivity: pd.DataFrame, loo: str) -> list[str]:
-    if sensitivity.empty or len(ranked) == 1:
+    fixed = ~ranked.index.isin(sensitivity.index)
+    if fixed.all() or len(ranked) == 1:
         return []
-    first = winners(ranked, sensitivity)
-    varied = [name for name in ranked.index.sort_values() if name in sensitivity.index]
-    if not varied:
-        return []
-    which = "" if len(varied) == len(ranked) else f" for {_and(varied)}"
-    changes = [f"{name} at {level:.3g}" for level, name in first.items() if name != loo]
-    if not changes:
-        levels = _and(f"{level:.3g}" for level in first.index)
-        return [f"{loo} stays first under concentrations of {levels}{which}."]
-    return [f"The winner changes with the prior's concentration{which}: {_and(changes)}."]
+    scores = _under_each_prior(ranked, sensitivity)
+    first = scores.idxmax()
+
+    def levels(name: str) -> str:
+        return _and(f"{level:.3g}" for level in first.index[first == name])
+
+    if (first == loo).all():
+        sentence = f"{loo} stays first under concentrations of {levels(loo)}."
+    else:
+        changes = "; ".join(f"{name} at {levels(name)}" for name in first.unique() if name != loo)
+        sentence = f"The winner changes with the prior's concentration: {changes}"
+        lead = (scores.max() - scores.loc[loo]).max()
+        sentence += f", by up to {lead:,.1f} over {loo}." if lead > 0 else "."
+    if fixed.any():
+        sentence += f" Only the prior of {_and(sorted(ranked.index[~fixed]))} was varied."
+    return [sentence]
 
 
 def _cautions(table: pd.DataFrame) -> list[str]:

@@ -211,8 +211,9 @@ class Model(Family):
     ) -> "pm.Model":
         """This model on `data` as a PyMC model, with named dims and Dirichlet rows.
 
-        It observes `state`, with one Categorical term per scored position. With `counts=True` the
-        likelihood is a potential on the distinct cells, which is what `sample` uses.
+        It observes `state`, with one Categorical term per scored position. Its values are codes:
+        0 is the first of the data's `states`. With `counts=True` the likelihood is a potential on
+        the distinct cells, which is what `sample` uses.
         """
         from bayesmc.models.graph import per_observation
 

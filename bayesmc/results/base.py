@@ -12,8 +12,8 @@ from bayesmc.arrays import Bools, Floats, Ints
 from bayesmc.data.counts import Counts, counted
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences
-from bayesmc.data.states import StateSpace, label_index, listing, translate
-from bayesmc.data.windows import SEQUENCE, Windows
+from bayesmc.data.states import StateSpace, label_index, listing
+from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError
 from bayesmc.inference.batch import ALL, Batch, Cells, Draws
 from bayesmc.inference.formula import Link
@@ -104,23 +104,6 @@ class Result:
             )
             codes[name] = found if many else int(found[0])
         return codes
-
-    def windows(
-        self, data: Any, condition_on: int | None = None, where: Bools | None = None
-    ) -> tuple[Sequences, Ints, Ints, Ints]:
-        """`data` in this result's codes, and its scored positions, contexts and next states.
-
-        The arrays are [n], [n, key] and [n]. `where` says that `data` are the fitted sequences.
-        """
-        data = as_sequences(data, self.space)
-        windows = Windows(data, self.model.keys, condition_on, where)
-        positions, contexts, targets = windows.scored()
-        for place, name in enumerate(self.model.groups):
-            levels = self._levels_for(windows.levels, where is not None)[name]
-            new_codes = label_index(levels).get_indexer(label_index(windows.levels[name]))
-            contexts = contexts.astype(np.int64, copy=False)
-            contexts[:, place] = translate(contexts[:, place], new_codes, len(levels))
-        return data, positions, contexts, targets
 
     def _levels_for(self, found: Mapping[str, Any], same_data: bool) -> dict[str, Any]:
         """The levels in which to code new data's groups."""

@@ -71,7 +71,10 @@ class Posterior(Questions, ResultViews):
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The draws as ArviZ takes them; with the pointwise log-likelihood while that is small."""
+        """The draws as ArviZ takes them; with the pointwise log-likelihood while that is small.
+
+        The observed `state` holds codes, as in `Model.to_pymc`: 0 is the first of `states`.
+        """
         groups = {"posterior": self.params}
         if self.batch.stats:
             stats = {name: (("chain", "draw"), v) for name, v in self.batch.stats.items()}
