@@ -10,7 +10,6 @@ from bayesmc.report import marks
 from bayesmc.report.estimates import Estimates, Transitions, Weights
 from bayesmc.report.marks import PROBABILITY, Curves, Forest, Row, Scale
 from bayesmc.report.predictive import Check, Checker
-from bayesmc.report.rendering import chance
 
 _ALL_CONTEXTS, _COMMONEST = 16, 8
 _NEXT_STATES = 6
@@ -118,7 +117,7 @@ def _weights(weights: Weights) -> Forest:
     spread = weights.spread and weights.spread.at(kept)
     scale = Scale.linear(0, point, spread)
     labels = [f"{weights.dim} {weights.labels[i]}" for i in kept]
-    lines = marks.rows(scale, labels, list(map(chance, centre[kept])), point, spread)
+    lines = marks.rows(scale, labels, [f"{w:z.3f}" for w in centre[kept]], point, spread)
     return Forest(scale, weights.title, lines)
 
 

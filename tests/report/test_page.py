@@ -114,7 +114,7 @@ def test_groups_positions_and_left_out_sequences(report):
 def test_a_mixture_shows_its_weights(report):
     data = [list("aaaaaaaab")] * 6 + [list("bbbbbbbba")] * 2
     text = report(bmc.compare(data, [bmc.Mixture(bmc.MC(0), components=2)], posterior=False))
-    assert "component 0 0.75 component 1 0.25" in text
+    assert "component 0 0.750 component 1 0.250" in text
 
 
 def test_large_data_say_what_is_left_out(report):

@@ -39,7 +39,7 @@ def plot_checks(
         )
     shown = list(checks.values()) if kind is None else [checks[kind]]
     columns = 2 if len(shown) == 4 else len(shown)
-    axes = canvas.panels(ax, len(shown), 4.8 if kind is None else 6.5, 3.6, columns)
+    axes = canvas.panels(ax, len(shown), {1: 6.5, 2: 6}.get(columns, 4.8), 3.6, columns)
     part = f"\non {len(checker.data.codes):,} of {checker.n_whole:,} positions" * checker.is_part
     for panel, check in zip(axes, shown, strict=True):
         title = f"{result.model.name}: {check.title.lower()} (p = {check.p_value:.2f}){part}"
