@@ -39,13 +39,31 @@ def _flips(rng: Generator, a: float, first: int, stop: int) -> int:
     return opened
 
 
+@_inlined
+def _stretch(rng: Generator, a: float, first: int, stop: int) -> int:
+    """The same as `_flips`, by counting the rarer outcome: to open a table, or to join one.
+
+    All customers share its least chance, which is one binomial draw. The few who reach it by their
+    excess over that are found by geometric skips.
+    """
+    joins, last = first < a, stop - 1
+    least = first / (a + first) if joins else a / (a + last)
+    most, extra, at = a / (a + first) - a / (a + last), 0, first - 1.0
+    rate = -math.log1p(-most / (1 - least))
+    while rate > 0:
+        at += 1 + np.floor(rng.standard_exponential() / rate)
+        if at > last:
+            break
+        extra += rng.random() * most < (at if joins else a) / (a + at) - least
+    rare = extra + rng.binomial(stop - first - extra, least)
+    return stop - first - rare if joins else rare
+
+
 @_kernel
 def tables(rng: Generator, a: float, n: int, copies: int) -> int:
     """The tables of `copies` restaurants of `n` customers; customer i opens one at a / (a + i).
 
-    In a stretch of customers, all share the last one's chance, which is one binomial draw. The few
-    who open a table by their excess over it are found by geometric skips. So the draw is exact, at
-    a cost near the square root of the number of tables.
+    The draw is exact, and costs at most about the square root of the number of tables.
     """
     opened = copies
     if copies > 16 and n < 16 * copies:
@@ -55,22 +73,13 @@ def tables(rng: Generator, a: float, n: int, copies: int) -> int:
     for _ in range(copies):
         i = 1
         while i < n:
-            length = int(min(n - i, 3 * math.sqrt(i * (a + i) / a)))
+            length = int(min(n - i, 3 * math.sqrt((a + i) * max(1, i / a))))
             if length < _FLIPS:
-                stop = min(n, i + _FLIPS // 2)
-                opened += _flips(rng, a, i, stop)
+                length = min(n - i, _FLIPS // 2)
+                opened += _flips(rng, a, i, i + length)
             else:
-                stop = i + length
-                least = a / (a + stop - 1)
-                most, extra, at = a / (a + i) - least, 0, i - 1.0
-                rate = -math.log1p(-most / (1 - least))
-                while rate > 0:
-                    at += 1 + np.floor(rng.standard_exponential() / rate)
-                    if at >= stop:
-                        break
-                    extra += rng.random() * most < a / (a + at) - least
-                opened += extra + rng.binomial(length - extra, least)
-            i = stop
+                opened += _stretch(rng, a, i, i + length)
+            i += length
     return opened
 
 

@@ -16,8 +16,9 @@ from bayesmc.inference.hierarchy import SPREAD, Tree
 from bayesmc.parallel import thread_map
 from bayesmc.progress import progress
 
-# Work is counted in visits to a cell.
-MAX_WORK = 4 * 10**9
+# Work is counted in visits to a cell: the most in one sweep, and in a run that is extended.
+MAX_WORK = 10**6
+_LONGEST_RUN = 2 * 10**10
 _BRIEF_WORK = 10**7
 # Every draw keeps its state while they hold this many numbers; past that, neighbours share one.
 _STORED = 10**7
@@ -49,13 +50,20 @@ class Chain:
         kernels.sweeps(*now, thin, adapt, self.watched, states, traces)  # type: ignore[arg-type]
         return states, traces  # type: ignore[return-value]
 
+    def work(self) -> int:
+        """The cost of a sweep from here, which a large strength raises by opening more tables."""
+        layout = self.tree.franchise.layout
+        leaves = slice(layout.first_cell[max(1, len(self.strength) - 1)], None)
+        a = self.strength[-1] * self.rows[layout.parent[leaves]]
+        return _work(self.tree) + int(np.sqrt(a * np.log1p(layout.count[leaves] / a)).sum() / 2)
+
 
 def _state_size(tree: Tree) -> int:
     return len(tree.levels) + len(tree.latent)
 
 
 def _work(tree: Tree) -> int:
-    """The cost of one sweep. A large count takes longer to seat."""
+    """The usual cost of one sweep. A large count takes longer to seat."""
     layout = tree.franchise.layout
     seating = np.sqrt(layout.count[layout.first_cell[1] :]).clip(max=200).sum() / 4
     return len(layout.count) + int(seating) + 20 * len(tree.levels)
@@ -86,11 +94,11 @@ def gibbs(name: str, tree: Tree, sampling: Sampling) -> Values:
     """Posterior draws. The chains run on, doubling their thinning, until they pass the checks."""
     draws, size, work = sampling.draws, sampling.draws * sampling.chains, _work(tree)
     stride = max(1, size // max(_FEWEST_STATES, _STORED // _state_size(tree)))
-    if work * min(size, 4000) > MAX_WORK or size // stride * _state_size(tree) > _MOST_STORED:
+    if work > MAX_WORK or size // stride * _state_size(tree) > _MOST_STORED:
         raise InputError(
             f"{name} is too large to sample on these data: each sweep visits {work:,} cells, "
             f"{len(tree.latent):,} of them in parent rows, and the limits are "
-            f"{MAX_WORK // 4000:,} and {_MOST_STORED // _FEWEST_STATES:,}. Use fit, a lower order, "
+            f"{MAX_WORK:,} and {_MOST_STORED // _FEWEST_STATES:,}. Use fit, a lower order, "
             "or MC, whose posterior is exact at any size."
         )
     rngs = np.random.default_rng(sampling.seed).spawn(sampling.chains)
@@ -103,11 +111,10 @@ def gibbs(name: str, tree: Tree, sampling: Sampling) -> Values:
         with progress(f"Sampling {name}, thinned by {thin}", 1, sampling.progressbar) as advance:
             return _run(chains, draws, thin, advance, stride)
 
-    thin = max(1, min(sampling.thin, MAX_WORK // (work * size)))
+    most = min(64 * sampling.thin, _LONGEST_RUN // (chains[0].work() * size))
+    thin = max(1, min(sampling.thin, most))
     states, watched = run(thin)
-    while thin < 64 * sampling.thin and 2 * thin * work * size <= MAX_WORK:
-        if draws < 8 or Diagnostics.of(watched).converged:
-            break
+    while 2 * thin <= most and draws >= 8 and not Diagnostics.of(watched).converged:
         more = run(thin)
         states = np.concatenate([states, more[0]], axis=1)[:, ::2]
         watched = np.concatenate([watched, more[1]], axis=1)[:, ::2]

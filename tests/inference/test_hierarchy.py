@@ -16,7 +16,15 @@ from benchmarks.calibration_hierarchical import MODELS, study
 
 @pytest.mark.parametrize(
     ("a", "n", "copies"),
-    [(0.7, 9, 1), (0.02, 3000, 1), (5, 4000, 1), (300, 3000, 1), (2e4, 3000, 1), (2, 6, 40)],
+    [
+        (0.7, 9, 1),
+        (1500, 4000, 1),
+        (0.02, 3000, 1),
+        (5, 4000, 1),
+        (300, 3000, 1),
+        (2e4, 3000, 1),
+        (2, 6, 40),
+    ],
 )
 def test_tables_follow_the_sum_of_their_coin_flips(a, n, copies):
     law = np.ones(1)
@@ -83,7 +91,7 @@ def test_draws_that_share_states_give_the_same_answers(wind, monkeypatch, tmp_pa
 
 
 def test_a_tree_too_large_to_sample_is_refused_but_still_fits(wind, monkeypatch):
-    monkeypatch.setattr(hierarchy_sampling, "MAX_WORK", 10**5)
+    monkeypatch.setattr(hierarchy_sampling, "MAX_WORK", 100)
     with pytest.raises(bmc.InputError, match=r"too large to sample.*Use fit"):
         bmc.Backoff(3).sample(wind)
     assert bmc.Backoff(3).fit(wind).n_obs == 741
