@@ -37,7 +37,7 @@ def _newton(design: Any, counts: Floats, allowed: Bools) -> Floats:
 
     theta = np.zeros_like(observed)
     value, chances = evaluate(theta)
-    small = theta.size <= 1500 and len(counts) * theta.size**2 <= 2e9
+    small = theta.size <= 1500 and len(counts) * theta.size**2 <= 3e8
     solve = _solve_dense if small else _solve_iteratively
     for _ in range(200):
         gradient = observed - gather @ (totals * chances) - RIDGE * theta

@@ -65,17 +65,23 @@ class Whitened:
             # The loosest entries come first, where their long tails move no better-known entry.
             order = np.argsort(np.diag(hessian), kind="stable")
             own = places[low:high] = places[low:high][order]
-            curvatures, prior = np.diag(hessian)[order].clip(floor), self.prior[own]
-            root = _root(hessian[np.ix_(order, order)], floor)
-            # An entry that is mostly near 0 follows the others at the mode and nowhere else,
-            # unless the model is linear in the logarithms.
-            tied = (prior >= 1) | (curvatures > np.where(self._sparse_weights[own], 2, 0.5))
-            tied |= self.likelihood.log_linear
-            root *= np.outer(tied, tied) | np.eye(len(own), dtype=bool)
+            root, settings = self._block(hessian[np.ix_(order, order)], own, row[own], floor)
             packed.append(root[np.triu_indices(len(root))])
-            settings = _bends(curvatures, prior, self._sparse_weights[own], np.diag(root))
             bends.append(settings * bend)
         self._set(blocks, places, ratios[places], np.concatenate(packed), np.concatenate(bends))
+
+    def _block(self, hessian: Floats, own: Ints, row: Ints, floor: float) -> tuple[Floats, Floats]:
+        """W and the bends for a block of the entries `own`, which lie in `row` [coordinate]."""
+        root, curvatures = _root(hessian, floor), np.diag(hessian).clip(floor)
+        prior, weights = self.prior[own], self._sparse_weights[own]
+        # Where the pivot can vanish too, a ratio has long tails on both sides and is left alone.
+        of_pivot = np.bincount(row, (hessian * (row[:, None] == row)).sum(axis=1))[row]
+        anchored = (prior >= 1) | (of_pivot > np.where(weights, 6, 1))
+        if not self.likelihood.log_linear:
+            # An entry that is mostly near 0 follows the others at the mode and nowhere else.
+            tied = (prior >= 1) | (curvatures > np.where(weights, 2, 0.5))
+            root *= np.outer(tied, tied) | np.eye(len(own), dtype=bool)
+        return root, _bends(curvatures, prior, weights, np.diag(root)) * anchored[:, None]
 
     def _climbed(self) -> tuple[Floats, float]:
         """The entries at a higher point, and the gain in log density."""

@@ -48,6 +48,7 @@ def test_draws_match_an_exact_posterior_into_its_tails(wind, concentration, limi
 def test_weights_that_the_data_do_not_touch_keep_their_sparse_prior():
     # Every lag reads the same state, so the likelihood does not depend on the weights.
     post = bmc.MTD(8, sparse=True).sample([[0] * 20, [1] * 20], 4000, random_seed=1)
+    assert post.converged
     weights = post.batch.values["weights"]
     assert_allclose(weights.mean(axis=0), 1 / 8, atol=0.02)
     assert np.log(weights).mean() == pytest.approx(digamma(1 / 8) - digamma(1), abs=0.2)
