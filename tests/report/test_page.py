@@ -111,6 +111,12 @@ def test_groups_positions_and_left_out_sequences(report):
         assert expected in text
 
 
+def test_frequencies_give_the_page_of_the_data_that_they_stand_for(report):
+    packed = bmc.Sequences([list("aabab"), list("bbba")]).replace(frequency=np.array([20, 7]))
+    pages = [report(bmc.compare(d, ["MC0", "MC1"], **QUICK)) for d in (packed, packed.expanded())]
+    assert pages[0] == pages[1]
+
+
 def test_a_mixture_shows_its_weights(report):
     data = [list("aaaaaaaab")] * 6 + [list("bbbbbbbba")] * 2
     text = report(bmc.compare(data, [bmc.Mixture(bmc.MC(0), components=2)], posterior=False))

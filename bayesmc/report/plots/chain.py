@@ -84,7 +84,8 @@ def _tour(matrix: Floats) -> list[int]:
 
 def _loop(ax: Axes, place: Floats, n_characters: int, chance: float) -> None:
     """A loop that points outwards. It is laid out in inches, as its node's size is."""
-    frame = ax.figure.dpi_scale_trans + ScaledTranslation(place[0], place[1], ax.transData)
+    to_node = ScaledTranslation(place[0], place[1], ax.transData)  # type: ignore[arg-type]
+    frame = ax.figure.dpi_scale_trans + to_node
     half_box = np.array([0.07 + 0.045 * n_characters, 0.14])
     foot, side = place / (abs(place) / half_box).max(), 0.08 * np.array([-place[1], place[0]])
     _arrow(ax, np.array([foot + side, foot - side]), -2.6, chance, frame)
