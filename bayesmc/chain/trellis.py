@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from bayesmc.arrays import Floats, Ints, blocks, log, ranges
 from bayesmc.chain import passes
 from bayesmc.chain.dynamics import Draws
+from bayesmc.chain.graph import MAX_WORK
 from bayesmc.chain.tape import RowTable, Tape, distinct
 from bayesmc.chain.waves import over_draws
 from bayesmc.errors import InputError
@@ -94,7 +95,15 @@ class Trellis:
         self.table = RowTable.after(dynamics, nodes, groups)
         if self.table.width > MAX_CELLS:
             raise _too_large(self.table.width, MAX_CELLS, "transition probabilities", most)
+        self._check_work(self.table)
         return self.table.place, (np.cumsum(sizes) - sizes)[kind]
+
+    def _check_work(self, table: RowTable) -> None:
+        if (work := table.width * self.dynamics.weights.size) > MAX_WORK:
+            raise InputError(
+                f"This needs {shown(work)} transition probabilities over all the draws; the limit "
+                f"is {MAX_WORK:,}. Use thinned(draws) on the chain, or a fit."
+            )
 
     @staticmethod
     def _check_nodes(n: int, most: int, span: int) -> None:
@@ -132,6 +141,7 @@ class Trellis:
         """The rows of the steps with no unknown state, their cells, and [sequence, cell] counts."""
         tape, at = self.tape, self.certain
         table = RowTable(self.dynamics, tape.codes, at, tape.depths[at], tape.groups[at])
+        self._check_work(table)
         cells, place = distinct((table.place * self.dynamics.space.n_to + tape.codes[at])[:, None])
         counts = csr_array((np.ones(len(at)), (tape.owners[at], place)), (len(tape), len(cells)))
         return table, cells[:, 0], counts

@@ -56,6 +56,8 @@ def test_many_states_need_no_array_of_draws():
     assert post.loo().elpd < 0
     with pytest.raises(bmc.InputError, match="800 GB"):
         post.summary()
+    with pytest.raises(bmc.InputError, match="thinned"):
+        post.markov_chain.marginals(5)
 
 
 def test_each_group_has_the_matrix_of_its_own_data():
