@@ -24,13 +24,16 @@ from bayesmc.arrays import Floats
 _DOUBLES, _LONGS = types.CPointer(types.double), types.CPointer(types.int64)
 LIKELIHOOD = types.double(types.int64, types.int64, _LONGS)
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
+_INNER: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+# Untyped, since callers do not pass an intrinsic's first argument.
+_intrinsic: Any = intrinsic
 
 # The entries of the table of addresses and sizes that nutpie passes back to these functions.
 N_ENTRIES, N_ROWS, N_BLOCKS, FUNCTION, LAYOUT, PRIOR, ROWS = range(7)
 BLOCKS, PLACES, MODE, WHITENING, BENDS = range(7, 12)
 
 
-@intrinsic
+@_intrinsic
 def pointer(context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], cgutils.voidptr_t)
@@ -38,7 +41,7 @@ def pointer(context: Any, address: Any) -> Any:
     return types.voidptr(types.int64), generate
 
 
-@intrinsic
+@_intrinsic
 def _call(context: Any, address: Any, logs: Any, gradient: Any, layout: Any) -> Any:
     """Call a function of type LIKELIHOOD by address, which keeps the caller cacheable."""
 
@@ -69,7 +72,7 @@ def _bend(z: float, settings: Floats) -> tuple[float, float, float, float]:
     return bend, rate * (slope - tangent), rate * (curve - kappa * fall) / slope, slope
 
 
-@njit(fastmath=_FAST, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@njit(fastmath=_FAST, error_model="numpy", **_INNER)
 def _to_simplex(z: Any, table: Any, logs: Floats, chances: Floats, turns: Floats) -> float:
     """Fill in the entries and each bend's two derivatives, and return the bends' log Jacobian."""
     blocks = carray(pointer(table[BLOCKS]), table[N_BLOCKS] + 1, np.int64)

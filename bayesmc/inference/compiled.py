@@ -77,9 +77,10 @@ class Likelihood:
         logs = [variable.type() for variable in self.variables]
         data = [variable.type() for variable in self.data]
         swapped = zip(self.variables + self.data, [*map(pt.exp, logs), *data], strict=True)
-        total = graph_replace(self.total, dict(swapped))
+        total: Any = graph_replace(self.total, dict(swapped))
         total = rewrite_graph(total, include=("canonicalize", "stabilize"))
-        outputs = [total, *pytensor.grad(total, logs)]
+        slopes: Any = pytensor.grad(total, logs)
+        outputs = [total, *slopes]
         # Caching each Op on its own would compile everything twice.
         with pytensor.config.change_flags(numba__cache=False):
             function = pytensor.function(logs + data, outputs, mode="NUMBA")

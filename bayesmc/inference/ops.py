@@ -44,7 +44,8 @@ class Kernel(Op):
         return [[i == j == 0 for j in range(n_out)] for i in range(n_in)]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        back = Kernel(f"{self.name}_back", inputs[0].ndim)(*inputs, cotangents[0], *outputs[1:])
+        kernel = Kernel(f"{self.name}_back", inputs[0].ndim)
+        back: Any = kernel(*inputs, cotangents[0], *outputs[1:])
         back = pt.specify_shape(back, inputs[0].type.shape)
         return [back, *(disconnected_type() for _ in inputs[1:])]
 
@@ -64,6 +65,11 @@ def log_cells(link: Link, table: Any, index: Any, row: Any, target: Any) -> Any:
     if link == "sum":
         return pt.log(Kernel("sum_cells", 1)(table, index, row, target))
     return Kernel("softmax_cells", 1, 2).make_node(table, index, row, target).outputs[0]
+
+
+def lifted_prior(parts: Any, rate: Any, pseudo: Any, powers: Any) -> Any:
+    """Each lag's log density [lag], as `kernels.lifted_prior` gives it."""
+    return Kernel("lifted_prior", 1, 3).make_node(parts, rate, pseudo, powers).outputs[0]
 
 
 def log_mixed(logs: Any, log_weights: Any, bounds: Any, entry: Any, count: Any) -> Any:

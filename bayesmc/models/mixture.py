@@ -116,7 +116,8 @@ class Mixture(Model):
         """The same mixture with some settings changed: its own, or its components'."""
         names = ("model", "components", "weight_concentration")
         own = {name: changes.pop(name, getattr(self, name)) for name in names}
-        return type(self)(**own | {"model": as_model(own["model"]).replace(**changes)})
+        own["model"] = as_model(own["model"]).replace(**changes)
+        return type(self)(**own)
 
     def _written(self) -> tuple[str, list[str]]:
         rest = [f"{name}={plain(v)}" for name, v in self.settings.items() if name != "model"]

@@ -199,7 +199,7 @@ class MTD(LagMixture):
         def height(found: tuple[Floats, Floats]) -> float:
             rows, weights = found
             chances = rows.ravel()[entries] @ weights
-            return counts.count @ log(chances) + (pseudo * log(rows + (pseudo == 0))).sum()
+            return float(counts.count @ log(chances) + (pseudo * log(rows + (pseudo == 0))).sum())
 
         plain = [(mode["transition"], mode["weights"]) for _, mode in self.modes(counts)[:3]]
         signed = [maximise_signed(entries, counts.count, pseudo, *start) for start in plain]

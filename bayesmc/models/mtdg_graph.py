@@ -20,7 +20,7 @@ from bayesmc.data.counts import Counts
 from bayesmc.inference.batch import Parameter, Sampling, Values
 from bayesmc.inference.formula import log_rows
 from bayesmc.inference.nuts import nuts
-from bayesmc.inference.ops import Kernel
+from bayesmc.inference.ops import lifted_prior
 from bayesmc.models.graph import cell_likelihood
 from bayesmc.models.mtdg import MTDg
 
@@ -49,14 +49,14 @@ def lifted_nuts(
     with pm.Model() as made:
         priors = {p.name: pm.Data(f"{p.name}_concentration", p.concentration) for p in parameters}
         own, common = _parts({name: pm.Dirichlet(name, prior) for name, prior in priors.items()})
-        density = Kernel("lifted_prior", 1, 3).make_node(
+        density = lifted_prior(
             pt.concatenate([own, common], axis=1),
             pm.Data("rate", 1 / errors),
             pm.Data("pseudo", rows - 1),
             pm.Data("powers", weights - 1 - free - (rows - 1).sum(axis=(1, 2))),
         )
         likelihood = cell_likelihood(model, counts, own + common)
-        pm.Potential("state", likelihood + density.outputs[0].sum())
+        pm.Potential("state", likelihood + density.sum())
 
     starts = [(value, _lifted(model.table(np, mode), errors)) for value, mode in modes]
     draws, stats = nuts(model.name, made, parameters, starts, sampling, climb=True)
