@@ -3,10 +3,14 @@
 from math import log
 
 from bayesmc.comparison.table import ENOUGH_SEQUENCES
-from bayesmc.data.counts import Counts
+from bayesmc.data.counts import Counts, counted
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.windows import ordered_keys
 
 _LONGEST = 8
+# Backoff's sampler takes seconds up to this many observations and cells, and minutes far past them.
+_PLENTY = 10**6
+_QUICK_CELLS = 8000
 
 
 def suitable_models(data: Sequences | Counts) -> list[str]:
@@ -20,7 +24,11 @@ def suitable_models(data: Sequences | Counts) -> list[str]:
     if reach > 1:
         names += [f"MTD{k}" for k in sorted({2, min(3, reach)}) if m <= 30 and m**k <= 10**4]
         names += ["MTDg2"] * (m <= 8) + ["JPD2"] * (m <= 20)
-    names.append(f"Backoff{reach}" if reach > 1 else "MC1(concentration='learn')")
+    depth = reach if n <= _PLENTY else 1
+    while depth > 1 and len(counted(data, ordered_keys(range(1, depth + 1))).count) > _QUICK_CELLS:
+        depth -= 1
+    names += [f"Backoff{depth}"] * (depth > 1)
+    names += [f"MC{reach}(concentration='learn')"] * (depth == 1 or depth < reach)
     if isinstance(data, Sequences) and data.n_sequences >= ENOUGH_SEQUENCES:
         length = int(data.lengths.max())
         panel = data.lengths.min() == length > 2 + data.space.start + data.space.end

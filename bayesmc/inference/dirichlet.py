@@ -10,8 +10,7 @@ import numpy as np
 from numba import njit
 
 from bayesmc.arrays import Floats, Ints
-
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+from bayesmc.splitmix import GOLDEN, mix
 
 
 def log_dirichlet(concentration: Floats, contexts: Ints, draws: Ints, seed: int) -> Floats:
@@ -41,18 +40,10 @@ def _rows(concentration: Floats, contexts: Ints, draws: Ints, seed: int, logs: b
     return out
 
 
-@njit(cache=True, inline="always")
-def _mix(z: np.uint64) -> np.uint64:
-    """The output function of SplitMix64 (Steele, Lea and Flood 2014)."""
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
-
-
 @njit(cache=True)
 def _uniform(state: np.uint64) -> tuple[float, np.uint64]:
-    state += _GOLDEN
-    return (float(_mix(state) >> np.uint64(12)) + 0.5) * 2.0**-52, state
+    state += GOLDEN
+    return (float(mix(state) >> np.uint64(12)) + 0.5) * 2.0**-52, state
 
 
 @njit(cache=True)
@@ -76,11 +67,11 @@ def _fill(
     out: Floats, concentration: Floats, contexts: Ints, draws: Ints, seed: np.uint64, logs: bool
 ) -> None:
     for c in range(out.shape[1]):
-        stream = _mix(seed + _GOLDEN)
+        stream = mix(seed + GOLDEN)
         for code in contexts[c]:
-            stream = _mix(stream + _GOLDEN * np.uint64(code + 2))
+            stream = mix(stream + GOLDEN * np.uint64(code + 2))
         for d in range(out.shape[0]):
-            state = _mix(stream + _GOLDEN * np.uint64(draws[d] + 1))
+            state = mix(stream + GOLDEN * np.uint64(draws[d] + 1))
             shapes, row = concentration[min(d, len(concentration) - 1), c], out[d, c]
             top = -math.inf
             for j in range(len(row)):

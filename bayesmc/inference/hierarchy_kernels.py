@@ -11,8 +11,8 @@ from numba import njit
 from numpy.random import Generator
 
 from bayesmc.arrays import Floats, Ints
-from bayesmc.inference.dirichlet import _GOLDEN, _mix
 from bayesmc.inference.hierarchy import SPREAD, Franchise, Layout
+from bayesmc.splitmix import GOLDEN, mix
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 _inlined = njit(inline="always", error_model="numpy")
@@ -34,7 +34,7 @@ def _flips(rng: Generator, a: float, first: int, stop: int) -> int:
     """One call to `rng` seeds a SplitMix64 stream, which costs a fraction as much per flip."""
     opened, stream = 0, np.uint64(rng.random() * 2.0**53)
     for i in range(first, stop):
-        bits = _mix(stream + _GOLDEN * np.uint64(i)) >> np.uint64(11)
+        bits = mix(stream + GOLDEN * np.uint64(i)) >> np.uint64(11)
         opened += int(np.int64(bits) * (a + i) < a * 2.0**53)
     return opened
 

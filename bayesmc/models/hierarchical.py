@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # The leaf cells times the levels.
 MAX_CELLS = 3 * 10**7
 # `params` holds the rows while they are at most this many numbers.
-MAX_SHOWN = 10**8
+MAX_SHOWN = 2 * 10**7
 
 
 class Level(NamedTuple):

@@ -175,9 +175,19 @@ class Result:
         kept = np.concatenate([np.ones(len(self.model.groups), dtype=bool), present])
         if present.all():
             return self.model, self.batch, kept
-        model = self.model.shorter(tuple(np.array(self.model.lags)[present[::-1]].tolist()))
-        counts = self.counts.project(model.keys)[0]
-        return model, Batch(counts, "exact", self.shape, seed=self.batch.seed + 1), kept
+        return *self._shorter(tuple(np.array(self.model.lags)[present[::-1]].tolist())), kept
+
+    @cached_property
+    def _shortened(self) -> dict[tuple[int, ...], tuple["Model", Batch]]:
+        return {}
+
+    def _shorter(self, lags: tuple[int, ...]) -> tuple["Model", Batch]:
+        if lags not in self._shortened:
+            model = self.model.shorter(lags)
+            counts = self.counts.project(model.keys)[0]
+            batch = Batch(counts, "exact", self.shape, seed=self.batch.seed + 1)
+            self._shortened[lags] = model, batch
+        return self._shortened[lags]
 
     def score(
         self, data: Any, *, condition_on: int | None = None, where: Bools | None = None
