@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmc.arrays import Floats, Ints, log, normalised
 from bayesmc.data.counts import Counts
+from bayesmc.data.packing import distinct_rows
 from bayesmc.errors import InputError, one_of
 from bayesmc.inference import em
 from bayesmc.inference.batch import Batch, Parameter, Values
@@ -63,7 +64,7 @@ class LagMixture(Model):
         rows, weights = (p.concentration for p in self.parameters(counts))
         pseudo = np.concatenate([rows.ravel(), weights]) + extra - 1
         shape = (len(self.lags), *rows.shape[-2:])
-        design = one_hot(self._entries(counts), shape[1] * shape[2])
+        design = _design(self._entries(counts), shape)
         gather, count = design.T, counts.count.astype(float)
 
         def unpacked(points: Floats) -> Values:
@@ -86,7 +87,7 @@ class LagMixture(Model):
             return maximised(expected.reshape(-1, *shape)), objective
 
         starts = maximised(self._starts((gather @ count).reshape(shape), extra))
-        if design.nnz * len(starts) > _EFFORT:
+        if len(count) * shape[0] * len(starts) > _EFFORT:
             # Only the starts that lead after a short run go on (Biernacki et al. 2003).
             starts = np.array([point for _, point in em.maximise(step, starts, rounds=2)[:3]])
         found = em.maximise(step, starts)
@@ -220,3 +221,23 @@ class MTD(LagMixture):
 
     def describe(self, batch: Batch) -> list[str]:
         return self._by_lag("weights", batch.values["weights"])
+
+
+def _design(entries: Ints, shape: tuple[int, ...]) -> Any:
+    """The linear map from a flat table of `shape` to the sums that `entries` [cell, lag] name.
+
+    With many lags it first sums each combination of a few lags, which many cells share.
+    """
+    n_lags, n_from, n_to = shape
+    width = int(np.log(len(entries) / n_to / 30) / np.log(max(2, n_from)))
+    if n_lags < 8 or width < 2:
+        return one_hot(entries, n_from * n_to)
+    from scipy.sparse import block_diag
+    from scipy.sparse.linalg import aslinearoperator
+
+    groups = [distinct_rows(entries[:, low : low + width]) for low in range(0, n_lags, width)]
+    size = max(len(distinct) for distinct, _ in groups)
+    padded = [np.resize(distinct, (size, distinct.shape[1])) for distinct, _ in groups]
+    inner = block_diag([one_hot(part, n_from * n_to) for part in padded], format="csr")
+    outer = one_hot(np.column_stack([place for _, place in groups]), size)
+    return aslinearoperator(outer) @ aslinearoperator(inner)

@@ -97,3 +97,13 @@ def test_lags_with_gaps_reach_the_known_maxima(real_data):
     counts = bmc.Counts(bmc.read(real_data / "nyc_wind_hourly.csv", **options), lags=[1, 2, 24])
     found = [family(lags=[1, 2, 24]).fit(counts).log_likelihood for family in (bmc.MTD, bmc.JPD)]
     assert (counts.n_obs, *found) == pytest.approx((20_891, -28158.185, -27460.885), abs=2e-3)
+
+
+def test_many_lags_reach_a_point_where_the_likelihood_is_stationary():
+    data = series([[0.8, 0.2], [0.3, 0.7]], [1, 11], [0.6, 0.4], 5000)
+    fit = bmc.MTD(11).fit(data)
+    matrix, weights = fit.params["transition"].values, fit.params["weights"].values
+    each = np.array([matrix[data[11 - lag : -lag], data[11:]] for lag in range(1, 12)])
+    slopes = (each / (weights @ each)).mean(axis=1)
+    assert slopes.max() < 1 + 1e-5
+    assert_allclose(slopes[weights > 0.01], 1, atol=1e-5)
