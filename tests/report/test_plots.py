@@ -59,7 +59,7 @@ def test_figure_one_climbs_as_the_rule_does(wind):
 def test_a_trace_has_a_line_for_each_chain(comparison):
     post = comparison.posteriors["MTD2"]
     ax = post.plot_trace("weights")[1]
-    assert ax.get_title("left") == "weights[2]"
+    assert ax.get_title() == "weights[2]"
     found = [line.get_ydata() for line in ax.lines]
     np.testing.assert_array_equal(found, post.params["weights"].sel(lag=2))
 

@@ -43,7 +43,7 @@ def panel(given: Axes | None, width: float = 7, height: float = 3.8) -> Axes:
 
 
 def name(ax: Axes, title: str, x: str, y: str) -> None:
-    ax.set_title(title, loc="left", size="medium", weight="bold", **AS_TYPED)
+    ax.set_title(title, size="medium", weight="bold", **AS_TYPED)
     ax.set_xlabel(x, **AS_TYPED)
     ax.set_ylabel(y, **AS_TYPED)
 
