@@ -1,6 +1,7 @@
 """The `bayesmc` command."""
 
 import os
+import re
 import sys
 import warnings
 from argparse import ArgumentParser
@@ -24,12 +25,24 @@ def build_parser() -> ArgumentParser:
     return parser
 
 
+def _with_values_joined(words: Sequence[str]) -> list[str]:
+    """Write `--bins -5,0` as `--bins=-5,0`, since argparse takes such a list for an option."""
+    joined: list[str] = []
+    for word in words:
+        if re.match(r"-\.?\d", word) and joined and re.fullmatch(r"--[\w-]+", joined[-1]):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command. Bad input exits 2, and Ctrl-C exits 130."""
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    words = _with_values_joined(sys.argv[1:] if words is None else words)
     args = build_parser().parse_args(words)
-    args.words = list(sys.argv[1:] if words is None else words)
+    args.words = words
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")

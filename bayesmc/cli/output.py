@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -29,6 +30,8 @@ def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
         path = writable(name)
         if any(path == p or (path.exists() and p.exists() and path.samefile(p)) for p in taken):
             raise InputError(f"Writing {name} would overwrite a file that this command uses.")
+        if "-" in inputs and path.exists() and os.path.samestat(path.stat(), os.fstat(0)):
+            raise InputError(f"Writing {name} would overwrite the file that is being piped in.")
         taken.append(path)
 
 

@@ -56,7 +56,7 @@ def leave_out_sequences(
         loo[np.sort(fold)] = _log_predictive(refit, counts.select(left_out))
         # A refit that did not converge is no better than the estimate that it replaces.
         pareto_k[fold] = np.nan if refit.converged else np.inf
-    how = f"{len(folds)} folds" if len(failed) == len(loo) else f"psis+{len(folds)} folds"
+    how = "psis+" * (len(failed) < len(loo)) + f"{len(folds)}-fold"
     return terms._replace(loo=loo, pareto_k=pareto_k), how
 
 

@@ -23,7 +23,7 @@ def suitable_models(data: Sequences | Counts) -> list[str]:
     names = [f"MC{k}" for k in orders if k <= 1 or m**k <= n]
     if reach > 1:
         names += [f"MTD{k}" for k in sorted({2, min(3, reach)}) if m <= 30 and m**k <= 10**4]
-        names += ["MTDg2"] * (m <= 8) + ["JPD2"] * (m <= 20)
+        names += ["MTDg2"] * (m <= 8 and n <= 10**4) + ["JPD2"] * (m <= 20)
     depth = reach if n <= _PLENTY else 1
     while depth > 1 and len(counted(data, ordered_keys(range(1, depth + 1))).count) > _QUICK_CELLS:
         depth -= 1

@@ -120,7 +120,7 @@ def compare(
         entries = [job.result() for job in jobs]
 
     for model in chosen:
-        notes += filter(None, [model.why_no_fit(), posterior and model.why_no_posterior()])
+        notes += filter(None, [model.why_no_fit(), model.why_no_posterior() if posterior else None])
     varied = {entry.model.name: entry.sensitivity for entry in entries if entry.sensitivity}
     return Comparison(
         table=tabulate(entries, counts, sequences, posterior),

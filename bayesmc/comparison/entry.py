@@ -45,7 +45,9 @@ def evaluate(
             own, method=method, progressbar=progressbar, **options.sampling
         )
     if not model.why_no_fit():
-        method = "pymc" if slow and "pymc" in model.fit_methods else "auto"
+        # A model without a posterior has no PyMC model either.
+        in_pymc = "pymc" in model.fit_methods and not model.why_no_posterior()
+        method = "pymc" if slow and in_pymc else "auto"
         entry.fit = model.fit(
             own, method=method, parameter_count=options.parameter_count, progressbar=progressbar
         )

@@ -39,8 +39,8 @@ def paper(**options: Any) -> Comparison:
     >>> paper(posterior=False).table.loc["MTD2", ["bic", "paper_bic"]].round(1).tolist()
     [859.3, 859.3]
     """
-    settings = {"condition_on": CONDITION_ON, "parameter_count": "paper"} | options
-    result = compare(datasets.koeberg(), list(TABLE_1.index), **settings)
+    settings: dict[str, Any] = {"condition_on": CONDITION_ON, "parameter_count": "paper"}
+    result = compare(datasets.koeberg(), list(TABLE_1.index), **settings | options)
     return replace(result, table=result.table.join(TABLE_1))
 
 

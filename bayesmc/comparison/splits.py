@@ -35,7 +35,7 @@ def chosen_split(data: Sequences, split: str, whole_sequences: bool) -> str:
         timed = data.times is not None and not whole_sequences
         split = "time" if timed else "sequence" if len(data) > 1 else "end"
     if split == "time" and data.times is None:
-        raise InputError('split="time" needs a time column: read the data with time=.')
+        raise InputError("A split by time needs a time column: read all the data with time=.")
     if whole_sequences and split != "sequence":
         raise InputError('A mixture scores whole sequences, so it needs split="sequence".')
     return split

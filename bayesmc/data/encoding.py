@@ -14,6 +14,18 @@ from bayesmc.errors import InputError
 _CONTAINERS = (list, tuple, np.ndarray, pd.Series, pd.Categorical, pd.Index, range)
 _WIDEST_RANGE = 2**15 - 2
 _MOST_FRACTIONS = 12
+_FILE_ENDINGS: tuple[str, ...] = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".dat",
+    ".xls",
+    ".xlsx",
+    ".ods",
+    ".parquet",
+    ".seq",
+)
+_FILE_ENDINGS += (".fa", ".fna", ".faa", ".fasta", ".gz", ".bz2", ".xz", ".zip", ".json", ".nc")
 
 
 def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
@@ -26,6 +38,11 @@ def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
             "Pass a list of labels or a list of such lists, or read a file with bayesmc.read."
         )
     if isinstance(data, str):
+        if data[-20:].lower().endswith(_FILE_ENDINGS):
+            raise InputError(
+                f"{data[-80:]!r} looks like a file's name, and a string is taken as its characters. "
+                "Read the file with bayesmc.read; if you do mean the characters, pass list(text)."
+            )
         data = np.frombuffer(data.encode("utf-32-le"), dtype="<U1")
     if isinstance(data, np.ma.MaskedArray):
         data = np.where(np.ma.getmaskarray(data), np.array(None), data.data)

@@ -1,13 +1,15 @@
 """Put two sets of sequences into one."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmc.data.counts import Counts
-from bayesmc.data.sequences import Sequences, as_sequences
-from bayesmc.data.states import StateSpace
+from bayesmc.data.counts import Counts, sequences_or_counts
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import StateSpace, listing
+from bayesmc.errors import InputError
 
 
 def joined(first: Sequences, second: Sequences, space: StateSpace) -> Sequences:
@@ -50,8 +52,15 @@ def combined(old: Sequences | Counts, new: Any, like: Counts) -> Sequences | Cou
 
     The new data may hold new states.
     """
+    new = sequences_or_counts(new)
+    kinds = [{isinstance(label, Real) for label in part.space.own} for part in (old, new)]
+    if not kinds[0] & kinds[1]:
+        raise InputError(
+            f"The new states ({listing(new.space.own)}) are of another kind than the old "
+            f"({listing(old.space.own)}): numbers are not text. Read both in the same way."
+        )
     if not isinstance(new, Counts):
-        new = as_sequences(new).with_markers(start=old.space.start, end=old.space.end)
+        new = new.with_markers(start=old.space.start, end=old.space.end)
         if isinstance(old, Sequences):
             return joined(old, new, old.space.union(new.space))
         new = Counts(new, lags=like.lags, by=list(like.levels), condition_on=like.condition_on)

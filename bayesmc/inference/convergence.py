@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesmc.arrays import Floats, blocks
+from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.parallel import thread_map
 
 
@@ -62,9 +62,9 @@ def rhat_and_ess(draws: Floats) -> tuple[Floats, Floats]:
     n = 2 * chains * half
     scores = ndtri((np.arange(1, n + 1) - 0.375) / (n + 0.25)).astype(np.float32)
 
-    def normal_scores(order: Floats) -> Floats:
+    def normal_scores(order: Ints) -> Floats:
         ranked = np.empty(order.shape, np.float32)
-        np.put_along_axis(ranked, order, scores, axis=1)  # type: ignore[arg-type]
+        np.put_along_axis(ranked, order, scores, axis=1)
         return ranked.reshape(len(order), 2 * chains, half)  # type: ignore[return-value]
 
     def measure(part: slice) -> tuple[Floats, Floats]:

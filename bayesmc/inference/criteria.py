@@ -78,9 +78,8 @@ def log_mean(log_likelihood: Floats) -> Floats:
 
 def pointwise(log_likelihood: Floats) -> Pointwise:
     """The criteria's terms from log-likelihoods [unit, draw]."""
-    return Pointwise.joined(
-        _pointwise(log_likelihood[part]) for part in blocks(*log_likelihood.shape, budget=2**18)
-    )
+    parts = blocks(len(log_likelihood), log_likelihood.shape[1], 2**18)
+    return Pointwise.joined(_pointwise(log_likelihood[part]) for part in parts)
 
 
 def _pointwise(log_likelihood: Floats) -> Pointwise:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from bayesmc.arrays import Floats
 
@@ -20,12 +19,6 @@ def maximise(step: Step, starts: Floats, rounds: int = 2000) -> list[tuple[float
     at the given ones [start]. Each round extrapolates two steps (SQUAREM, Varadhan and Roland
     2008) and keeps the result only where it is no worse.
     """
-    # BLAS's threads gain little on these thin products, and spin when the cores are shared.
-    with threadpool_limits(1):
-        return _maximise(step, starts, rounds)
-
-
-def _maximise(step: Step, starts: Floats, rounds: int) -> list[tuple[float, Floats]]:
     points, values = starts, np.full(len(starts), -np.inf)
     longest = np.full((len(starts), 1), 4.0)
     found: list[tuple[float, Floats]] = []

@@ -73,7 +73,9 @@ class JPD(Model):
             return n_lags * space.n_from * (space.n_to - 1) - zeros
         # An absorbing state at an older lag is also the latest state, so its row says nothing.
         sources = space.n_from - 1 + (n_lags - 1) * max(0, space.n_from - len(self.absorbing) - 1)
-        return (space.n_to - 1) * (1 + sources) - zeros
+        # It still tells how soon the sequence ends.
+        endings = space.end * (n_lags - 1) * len(self.absorbing)
+        return (space.n_to - 1) * (1 + sources) + endings - zeros
 
     def modes(self, counts: Counts, extra: float = 0.0) -> list[tuple[float, Values]]:
         """The one maximum: the model is a logistic regression, concave in log transition."""

@@ -82,8 +82,7 @@ class MC(Model):
             raise InputError('pooling="partial" needs groups to pool: give by= too.')
 
     def replace(self, **changes: Any) -> Self:
-        reach = {} if "order" in changes else {"lags": self.lags}
-        return MC(**reach | self.settings | changes)  # type: ignore[return-value]
+        return MC(**self._changed(changes))  # type: ignore[return-value]
 
     @property
     def groups(self) -> tuple[str, ...]:

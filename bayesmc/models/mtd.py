@@ -66,6 +66,7 @@ class LagMixture(Model):
         shape = (len(self.lags), *rows.shape[-2:])
         design = _design(self._entries(counts), shape)
         gather, count = design.T, counts.count.astype(float)
+        shaped = pseudo.any()
 
         def unpacked(points: Floats) -> Values:
             matrices = points[:, : rows.size].reshape(-1, *rows.shape)
@@ -82,7 +83,10 @@ class LagMixture(Model):
         def step(points: Floats) -> tuple[Floats, Floats]:
             table = self.table(np, unpacked(points)).reshape(len(points), -1)
             chances = design @ table.T
-            objective = count @ log(chances) + (log(points) @ pseudo if pseudo.any() else 0)
+            # Not by BLAS, whose threads gain nothing on so thin a product, and spin afterwards.
+            objective = np.einsum("c,cs->s", count, log(chances))
+            if shaped:
+                objective += np.einsum("sp,p->s", log(points), pseudo)
             expected = table * (gather @ (count[:, None] / chances)).T
             return maximised(expected.reshape(-1, *shape)), objective
 

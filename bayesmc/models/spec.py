@@ -86,8 +86,10 @@ class Spec:
 
     def replace(self, **changes: Any) -> Self:
         """The same family with some settings changed."""
-        reach = {} if "order" in changes else {"lags": self.lags}
-        return type(self)(**reach | self.settings | changes)
+        return type(self)(**self._changed(changes))
+
+    def _changed(self, changes: dict[str, Any]) -> dict[str, Any]:
+        return ({} if "order" in changes else {"lags": self.lags}) | self.settings | changes
 
     @property
     def name(self) -> str:

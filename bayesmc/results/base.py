@@ -107,7 +107,7 @@ class Result:
 
     def _levels_for(self, found: Mapping[str, Any], same_data: bool) -> dict[str, Any]:
         """The levels in which to code new data's groups."""
-        levels = dict(self.counts.levels)
+        levels: dict[str, Any] = dict(self.counts.levels)
         if SEQUENCE in levels and SEQUENCE not in self.model.groups:
             levels[SEQUENCE] = found.get(SEQUENCE)
         elif isinstance(levels.get(SEQUENCE), range) and not same_data:

@@ -27,6 +27,8 @@ def as_histories(histories: Any, space: StateSpace) -> Sequences:
     else:
         if isinstance(histories, str) or not isinstance(histories, Iterable):
             raise InputError("Pass a list of histories, each a list of states, oldest first.")
+        if hasattr(histories, "columns"):
+            histories = np.asarray(histories)
         if isinstance(histories, np.ndarray) and histories.ndim == 2:
             values, offsets = histories.ravel(), np.arange(len(histories) + 1) * histories.shape[1]
         elif lists := [as_history(history, space) for history in histories]:

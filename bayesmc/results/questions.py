@@ -77,7 +77,8 @@ class Questions(Result):
     def predict_many(self, histories: Any, **groups: Any) -> xr.DataArray:
         """`predict` one step after each history, a row each; from a Posterior, the mean over draws.
 
-        A group is one label for all histories, or a list with a label for each.
+        `histories` is a list of lists, or an array or frame with a history in each row. A group is
+        one label for all histories, or a list with a label for each.
 
         Examples
         --------

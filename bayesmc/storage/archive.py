@@ -102,7 +102,9 @@ def _encode(value: Any, name: str, arrays: dict[int, tuple[str, Any]]) -> Any:
         return [_encode(item, name, arrays) for item in value]
     if isinstance(value, np.ndarray):
         layout = {"dtype": value.dtype.str, "shape": value.shape}
-        if value.dtype.kind in "OUS" or not value.size:
+        # A variable costs kilobytes of its own, so small arrays go with the text.
+        small = value.size <= (0 if value.dtype.kind in "mM" else 64)
+        if small or value.dtype.kind in "OUS":
             return layout | {"items": _encode(value.ravel().tolist(), name, arrays)}
         stored = arrays.setdefault(id(value), (f"{name}_{len(arrays)}", value))
         return layout | {"variable": stored[0]}

@@ -113,7 +113,7 @@ def _counts_record(counts: Counts) -> Record:
 
 
 def _counts(record: Record) -> Counts:
-    parts = {"space": StateSpace(**record["space"]), "edges": Edges(**record["edges"])}
+    parts: Record = {"space": StateSpace(**record["space"]), "edges": Edges(**record["edges"])}
     return Counts.from_cells(**record | parts)
 
 
@@ -131,7 +131,7 @@ def _sequences(record: Record) -> Sequences:
             name: pd.Categorical.from_codes(codes, label_index(labels), ordered=True)
             for name, (codes, labels) in record[kind].items()
         }
-    return Sequences.from_codes(**record | {"space": StateSpace(**record["space"])})
+    return Sequences.from_codes(space=StateSpace(**record.pop("space")), **record)
 
 
 def _frame_record(frame: pd.DataFrame) -> Record:

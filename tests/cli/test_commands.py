@@ -100,3 +100,15 @@ def test_ctrl_c_stops_a_long_run_without_a_traceback(run, tmp_path):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130
     assert not (tmp_path / "never.nc").exists()
+
+
+def test_a_list_may_begin_with_a_negative_number(run, tmp_path):
+    (tmp_path / "heat.csv").write_text("degrees\n-7.5\n-999\n1.5\n3.2\n")
+    assert "1 missing value" in run("describe heat.csv --bins -5,2 --missing -999,-1").out
+
+
+def test_a_piped_file_is_not_overwritten(run, tmp_path):
+    command = [sys.executable, "-m", "bayesmc", "fit", "-", "--model=MC1", "--out=data.csv"]
+    with (tmp_path / "data.csv").open() as piped:
+        assert subprocess.run(command, stdin=piped, check=False).returncode == 2
+    assert (tmp_path / "data.csv").read_text().startswith("state")

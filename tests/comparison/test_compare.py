@@ -82,7 +82,7 @@ def test_leaving_out_sequences_is_exact_for_mc():
     assert result.table["elpd_loo"].item() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("n", "length", "how"), [(200, 5, "psis"), (4, 150, "folds")])
+@pytest.mark.parametrize(("n", "length", "how"), [(200, 5, "psis"), (4, 150, "fold")])
 def test_sampled_cross_validation_by_sequence_agrees_with_the_exact_one(n, length, how):
     # MTD1 is MC1, but reaches its answer by importance sampling or by refits.
     table = bmc.compare(people(n, length), "MC1,MTD1", leave_out="sequence", random_seed=1).table

@@ -14,6 +14,8 @@ FAMILIES = [bmc.MC, bmc.MTD, bmc.JPD]
     [
         (lambda: bmc.MC(1).fit([]), "empty"),
         (lambda: bmc.MC(1).fit([None, None]), "empty"),
+        (lambda: bmc.MC(1).fit("wind.CSV"), "looks like a file's name"),
+        (lambda: bmc.MC(1).fit([1, 2, 1]).update(["1", "2"]), "another kind"),
         (lambda: bmc.MTD(3).fit("aba"), "too short"),
         (lambda: bmc.Sequences("abc", states="ab"), "'c' is not one of the states"),
         (lambda: bmc.MC(1).fit("abab").predict(["z"]), "'z' is not one of the states"),

@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -101,3 +102,10 @@ def test_a_history_with_a_start_marker_is_the_whole_case_so_far():
     cases = bmc.Sequences([list("ab"), list("b"), list("ab")], start=True, end=True)
     expected = [[2 / 3, 1 / 3, 0], [0, 1, 0], [0, 0, 1]]
     np.testing.assert_allclose(bmc.MC(2).fit(cases).predict_many([[], ["a"], ["b"]]), expected)
+
+
+@pytest.mark.parametrize("table", [np.array, pd.DataFrame, pl.DataFrame])
+def test_a_table_holds_a_history_in_each_row(table):
+    fit, histories = bmc.MC(1).fit([0, 1, 1, 0, 1, 1, 1, 0, 0]), np.array([[1, 1], [1, 0], [0, 1]])
+    expected = [[0.4, 0.6], [1 / 3, 2 / 3], [0.4, 0.6]]
+    np.testing.assert_allclose(fit.predict_many(table(histories)), expected)

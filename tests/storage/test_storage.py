@@ -87,8 +87,8 @@ def altered(path):
         (Path.unlink, "no file"),
     ],
 )
-def test_a_file_that_cannot_be_trusted_is_refused(path, harm, cause):
-    bmc.MC(1).fit("abab").save(path)
+def test_a_file_that_cannot_be_trusted_is_refused(wind, path, harm, cause):
+    bmc.MC(5).fit(wind).save(path)
     harm(path)
     with pytest.raises(bmc.InputError, match=cause):
         bmc.load(path)
@@ -100,5 +100,8 @@ def test_a_file_of_format_1_opens_whole():
     for name, row in saved.table.iterrows():
         assert saved.fits[name].log_likelihood == pytest.approx(row["log_likelihood"])
         if name != "MTD2(negative_weights=True)":
-            assert saved.posteriors[name].waic().elpd == pytest.approx(row["elpd_waic"], abs=0.5)
-    assert saved.fits["MC1"].predict(["dry"]).values.tolist() == pytest.approx([0.4, 0.4, 0.2])
+            assert saved.posteriors[name].waic().elpd == pytest.approx(row["elpd_waic"])
+    assert saved.fits["MC1"].predict(["wet"]).values.tolist() == pytest.approx([0.5, 0.25, 0.25])
+    mixture = bmc.load(FORMAT_1.with_name("format_1_mixture.nc"))
+    assert mixture.membership()["sequence"].values.tolist() == [1, 2, 3]
+    assert mixture.params["weights"].shape == (2, 60, 2)
