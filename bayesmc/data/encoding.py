@@ -40,7 +40,7 @@ def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
     if isinstance(data, str):
         if data[-20:].lower().endswith(_FILE_ENDINGS):
             raise InputError(
-                f"{data[-80:]!r} looks like a file's name, and a string is taken as its characters. "
+                f"{data[-80:]!r} looks like a file's name, but a string means its characters. "
                 "Read the file with bayesmc.read; if you do mean the characters, pass list(text)."
             )
         data = np.frombuffer(data.encode("utf-32-le"), dtype="<U1")
