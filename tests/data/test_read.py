@@ -293,7 +293,7 @@ def test_the_command_line_offers_every_option(saved):
         st.tuples(
             st.sampled_from(["1", "1", "2", "02", "2.0", "NA"]),
             st.sampled_from(["1", "2", "3"]),
-            st.sampled_from(["1", "2", "1.0", "01", "", "NA", "NaN", "nan", "0.5", "TRUE", "2E1"]),
+            st.sampled_from(["1", "2", "1.0", "01", "", "NA", "NaN", "nan", "0.5", "None", "2E1"]),
         ),
         max_size=3,
     ),

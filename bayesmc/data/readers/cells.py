@@ -2,19 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayesmc.arrays import Bools, Ints
+from bayesmc.arrays import Bools, Ints, blocks
 from bayesmc.data.encoding import codes_as_found
 from bayesmc.data.readers.options import Options, option
-from bayesmc.data.readers.threads import by_blocks
 from bayesmc.data.states import plain, translate
 from bayesmc.errors import InputError
+from bayesmc.parallel import thread_map
 
 MISSING_WORDS = frozenset({"NA", "N/A", "#N/A", "NaN", "nan", "n/a", "<NA>"})
 # Codes such as 007 and 2E4 stay text.
@@ -58,6 +58,12 @@ def value_of(cell: Any) -> Hashable:
 
 def is_text(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.StringDtype)
+
+
+def by_blocks[T](work: Callable[[slice], T], n: int) -> list[T]:
+    """`work` on each block of a column of `n` cells, in order; on threads if it is long."""
+    parts = list(blocks(n, budget=2**17))
+    return thread_map(work, parts) if len(parts) >= 8 else list(map(work, parts))
 
 
 def cast(column: pd.Series, *kinds: pa.DataType) -> Any:
@@ -148,6 +154,15 @@ def numbers(column: pd.Series, options: Options) -> Any:
 def frequencies(column: pd.Series, options: Options) -> Ints:
     """A column of whole numbers [row], none negative."""
     values = numbers(column, options)
+    if options.decimal is None and values.dtype.kind == "f" and column.dtype.kind not in "iuf":
+        text = pd.Series(column.dropna().unique()).astype("str").str.strip()
+        dotted = text[text.str.contains(".", regex=False)]
+        if len(dotted) and dotted.str.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+").all():
+            raise InputError(
+                f"In column {column.name!r}, the point of {dotted.iloc[0]!r} could mark thousands. "
+                f"If it does, say {option('decimal', ',')}; if not, {option('decimal', '.')}. "
+                "Frequencies are whole numbers, and survey weights are not frequencies."
+            )
     if (wrong := ~((values >= 0) & (values == np.floor(values)) & (values < 2**53))).any():
         raise InputError(
             f"{first_row(column, wrong)}. A frequency is a whole number of 0 or more that says how "

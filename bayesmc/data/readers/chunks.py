@@ -120,13 +120,17 @@ def _fasta_chunks(file: File, options: Options, chunk_bytes: int) -> Iterator[Ch
 
 
 def _without_ending(found: Iterator[Table]) -> Iterator[Table]:
-    """The tables without a closing total, or the empty rows that end a file of one column."""
+    """The tables without a closing total, or the footer of a file of one column."""
     held: list[Table] = []
     for table, following in pairwise(chain(found, [None])):
         assert table is not None
         if len(table.names) > 1 or table.typed:
             yield table if following is not None else table.without_filler().without_total()
             continue
+        if following is None:
+            table = table.with_frame(pd.concat([part.frame for part in (*held, table)]))
+            yield table.without_footer()
+            return
         if filled := table.last_filled():
             yield from held
             held = []

@@ -41,6 +41,11 @@ class File:
             if isinstance(content, str):
                 content, encoding = content.encode(), "utf-8"
             self.held = content
+        if self.held is None and self.path.is_dir():
+            raise InputError(
+                f"{self.path} is a folder. Name a file in it; "
+                "bayesmc.count takes a folder of Parquet files."
+            )
         self.given_encoding = encoding
         with self.errors():
             if self.held is None and not self.path.is_file():

@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmc.arrays import Bools, Ints
+from bayesmc.data.readers.cells import by_blocks
 from bayesmc.data.readers.options import option
-from bayesmc.data.readers.threads import by_blocks
 from bayesmc.data.readers.times import Times, ticks
 from bayesmc.errors import InputError
 

@@ -1,6 +1,7 @@
 """Where a table begins under its titles, and whether its first row is a header."""
 
 import re
+from collections import Counter
 from statistics import median_high
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ type Rows = list[list[str]]
 
 # Words that name a column of states, and are not states themselves.
 COLUMN_WORD = re.compile(
+    r"(?!(unknown|no|other|missing|invalid|undefined)[ _.])"
     r"(.*[ _.])?(state|status|activity|event|action|weather|direction|symbol|label|category|class"
     r"|value|sequence|phrase|behaviou?r|observation|outcome|condition|regime|rating|type|code"
     r"|name|word|token|level|stage)s?"
@@ -143,21 +145,60 @@ def _one_column(rows: Rows, held: list[int], options: Options) -> Header:
         for count in range(1, min(leading + 1, len(cells), 10)):
             if held[count] > held[count - 1] + 1 and " " in " ".join(rows[held[0]]).strip():
                 top = count if count < leading or options.header is False else top
+        titled = top + 1 < leading and " " in cells[top] and options.header is not False
+        if (
+            titled
+            and " " not in cells[top + 1]
+            and _is_column_word(cells[top + 1], cells[top + 2 :])
+        ):
+            top += 1
     rest = [cell for cell in cells[top + 1 :] if cell not in missing]
     has_header = options.header
     if has_header is None:
         cell = cells[top]
         if top >= leading:
-            has_header = False
-            if is_number(cell) and rest and not declared and not any(map(is_number, rest)):
-                raise _undecided(cell)
-        elif declared or _unlike(cell, rest) or COLUMN_WORD.fullmatch(name_key(cell)):
+            has_header = not declared and cell not in missing and _heads_anyway(cell, rest)
+        elif declared or _unlike(cell, rest) or _is_column_word(cell, rest):
             has_header = True
         elif options.split_on is not None and (not options.split_on or options.split_on in cell):
             has_header = False
         else:
             raise _undecided(cell)
     return Header(held[top] + 1, rows[held[top]]) if has_header else Header(held[top], None)
+
+
+def _is_column_word(cell: str, rest: list[str]) -> bool:
+    """Whether `cell` is a usual name for a column, and could hardly be a state like the `rest`."""
+    found = COLUMN_WORD.fullmatch(name_key(cell))
+    if not found or found[0] == "action":  # It is a genre, too.
+        return False
+    return not (found[2] and all(name_key(other).endswith(found[3]) for other in rest))
+
+
+def _heads_anyway(cell: str, rest: list[str]) -> bool:
+    """Whether a first cell that is a number, or occurs again, is a header all the same."""
+    others = Counter(rest)
+    again = others.pop(cell, 0)
+    if not others or cell == "None":
+        return False
+    if is_number(cell):
+        # pandas calls a column with no name 0.
+        unnamed = cell == "0" and not again and len(rest) >= 4 * len(others)
+        if unnamed or not (again or any(map(is_number, others))):
+            raise _undecided(cell)
+        return False
+    if len(cell) < 2 or not is_rare(again, len(rest)):
+        return False
+    if _unlike(cell, [*others]) or _is_column_word(cell, rest):
+        return True
+    if 20 * again <= min(others.values()):
+        raise _undecided(cell)
+    return False
+
+
+def is_rare(count: int, n: int) -> bool:
+    """Whether `count` cells among `n` are as few as the headers of files that were joined."""
+    return n > 3 and 0 < count <= max(1, n // 50)
 
 
 def _unlike(cell: str, rest: list[str]) -> bool:
@@ -172,5 +213,6 @@ def _undecided(text: str) -> InputError:
     return InputError(
         f"The first row, {text[:60]!r}, could be a header or an observation. Say which with "
         f"{option('header', True)} or {option('header', False)}; "
-        f"{option('skip')} leaves out title rows."
+        f"{option('skip')} leaves out title rows, and {option('split_on', '')} reads each "
+        "character as an observation."
     )

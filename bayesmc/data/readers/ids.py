@@ -8,9 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from bayesmc.arrays import Ints
-from bayesmc.data.readers.cells import cast, first_row, is_text, tidy
+from bayesmc.data.readers.cells import by_blocks, cast, first_row, is_text, tidy
 from bayesmc.data.readers.table import Table
-from bayesmc.data.readers.threads import by_blocks
 from bayesmc.errors import InputError
 
 

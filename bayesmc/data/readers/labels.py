@@ -31,6 +31,8 @@ MAX_STATES = 10**6
 _AS_GIVEN = "If they are states as they stand, say bins=False (--bins none)."
 _CELL_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
 
+_NO_VALUE = re.compile(r"\W+|-?inf|null|nil|missing|n[./]?a[.nt]?|\\N", re.IGNORECASE)
+
 
 class Labeller:
     """Encodes the states of a data set, or of one part of it.
@@ -186,15 +188,13 @@ class Labeller:
 
 def _refuse_strays(labels: list[Hashable], codes: Ints, place: Callable[[int], str]) -> None:
     """Refuse text that is hardly a state: an error, or a mark or a remark among numbers."""
-    words = {cell: label for cell, label in enumerate(labels) if isinstance(label, str)}
-    among_numbers = len(words) <= 2 <= sum(isinstance(label, Real) for label in labels)
+    words = {cell: x for cell, x in enumerate(labels) if isinstance(x, str) and not is_number(x)}
+    n_numbers = sum(label is not None for label in labels) - len(words)
+    among_numbers = sum(not _NO_VALUE.fullmatch(word) for word in words.values()) <= 2 <= n_numbers
     for cell, word in words.items():
         if word in _CELL_ERRORS or word.count("\n") > 1:
             cause = "a spreadsheet's error or an unclosed quote"
-        elif among_numbers and (
-            re.fullmatch(r"\W+|-?inf", word, re.IGNORECASE)
-            or (re.search(r"[ (\[]", word) and np.count_nonzero(codes == cell) == 1)
-        ):
+        elif among_numbers and (_NO_VALUE.fullmatch(word) or _is_remark(word, codes == cell)):
             cause = "a remark among numbers"
         else:
             continue
@@ -202,6 +202,17 @@ def _refuse_strays(labels: list[Hashable], codes: Ints, place: Callable[[int], s
             f"{place(cell)}, which looks like {cause}. Correct it, or list it in "
             f"{option('missing')} or {option('states')}."
         )
+
+
+def _is_remark(word: str, rows: Bools) -> bool:
+    """Whether a word among numbers, in `rows` [row], is too rare to be one of the states."""
+    if word == "None" or np.count_nonzero(rows) > 1:
+        return False
+    if re.search(r"[ (\[]", word):
+        return True
+    return word[0].isalpha() and (
+        len(rows) >= 100 or (len(word) > 1 and (rows[0] or len(rows) > 9))
+    )
 
 
 def _refuse_case_twins(labels: Iterable[Hashable]) -> None:

@@ -15,6 +15,7 @@ from bayesmc.data.readers.header import COLUMN_WORD, has_corner
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.options import Options, option
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import listing
 from bayesmc.errors import InputError
 
 _COMMENT = r"[#%]+(\s|$)"
@@ -47,8 +48,18 @@ class Lines:
             return True
         mark = None if self.separator == " " else self.separator
         rows = [[cell.strip() for cell in line.split(mark)] for line in self.head]
-        if not rows or COLUMN_WORD.fullmatch(name_key(self.head[0])):
+        if not rows:
             return False
+        if COLUMN_WORD.fullmatch(name_key(self.head[0])):
+            widths = [len(row) for row in rows[1:]]
+            if mark is None and len(rows[0]) > 1 and widths.count(len(rows[0])) > 0.9 * len(widths):
+                raise InputError(
+                    f"The columns are {listing(rows[0], 30)}. Say which one holds the states with "
+                    f"{option('state')}; or {option('layout', 'long')} if each line is one label."
+                )
+            return False
+        if len(rows) > 2 and rows[-1][0].endswith(":") and len(rows[-2]) == 1:
+            rows.pop()  # A note under one column.
         cells = [[cell.strip('"') for cell in row] for row in rows]
         # Trimming the first line took its empty corner, if that was a tab or a space.
         if has_corner(cells[0], cells[1:]) or _matrix_without_corner(cells):
@@ -67,7 +78,8 @@ class Lines:
             and not any(alone.intersection(row) for row in several)
         ):
             long = len(rows) == 1 or min(map(len, self.head)) > 30
-            if long and len(set(self.head)) == len(rows) and len(self.head[0]) > 1:
+            long &= len(set(self.head)) == len(rows)
+            if (long or _are_spelt_out(self.head)) and len(self.head[0]) > 1:
                 raise InputError(
                     "Each line is one word. If each character is an observation, say "
                     f"{option('split_on', '')}; if each line is, {option('layout', 'long')}."
@@ -105,6 +117,13 @@ class Lines:
 
     def read(self, lines: pd.Series, labeller: Labeller) -> Sequences:
         return split_cells(lines, self.separator, labeller)
+
+
+def _are_spelt_out(lines: list[str]) -> bool:
+    """Whether the lines hardly ever repeat, and are made of a few letters that do."""
+    text = "".join(lines)
+    varied = len(set(lines)) > 0.7 * len(lines) and len(set(map(len, lines))) > 1
+    return varied and text.isalpha() and len(text) >= 3 * len(set(text)) and len(set(text)) <= 10
 
 
 def _matrix_without_corner(rows: list[list[str]]) -> bool:

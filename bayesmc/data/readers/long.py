@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.arrays import Bools, Ints, ranges
-from bayesmc.data.readers.cells import first_row, frequencies, grouping
+from bayesmc.data.readers.cells import by_blocks, first_row, frequencies, grouping
 from bayesmc.data.readers.grid import EVENTS, OFF_GRID, Grid, Jumps, find_grid
 from bayesmc.data.readers.ids import identify
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.options import Options, option
 from bayesmc.data.readers.table import Table
-from bayesmc.data.readers.threads import by_blocks
 from bayesmc.data.readers.times import Times, read_times, ticks
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING

@@ -119,7 +119,7 @@ def read(
 def _read_table(table: Table, options: Options) -> Sequences | Counts:
     table = table.with_index(options.names).without_filler()
     if len(table.names) == 1 and not table.typed:
-        table = table.with_frame(table.frame.iloc[: table.last_filled()])
+        table = table.without_footer()
     if table.frame.empty:
         way_out = f" If its one row is data, say {option('header', False)}." * (not table.typed)
         raise InputError(f"The table is empty: it has no rows of data.{way_out}")

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
 import pyarrow as pa
 
+from bayesmc.data.readers.cells import is_number
 from bayesmc.data.readers.delimited import Delimited
 from bayesmc.data.readers.fasta import is_fasta
 from bayesmc.data.readers.files import File
+from bayesmc.data.readers.header import is_rare
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.lines import Lines
 from bayesmc.data.readers.long import Long
-from bayesmc.data.readers.options import Options, option
+from bayesmc.data.readers.options import Options, as_list, option
 from bayesmc.data.readers.table import Table
 from bayesmc.data.readers.wide import read_joined, read_wide
 from bayesmc.data.sequences import Sequences
@@ -67,7 +70,23 @@ def read_rows(table: Table, options: Options, labeller: Labeller) -> Sequences |
     state = state_column(table, options)
     if options.split_on is not None:
         return read_joined(table, state, options, labeller)
+    if len(table.names) == 1 and not table.typed and options.states is None:
+        _refuse_repeated_header(table.frame[state], options)
     return Long(table, state, options, labeller)
+
+
+def _refuse_repeated_header(column: pd.Series, options: Options) -> None:
+    name = str(column.name)
+    if is_number(name) or name in as_list(options.missing):
+        return
+    if column.dtype == "category" and name not in column.cat.categories:
+        return
+    if is_rare(int((again := column == name).sum()), len(column)):
+        raise InputError(
+            f"Row {again.idxmax()} repeats the header, {name!r}, as if files were joined. Remove "
+            f"it if the sequence goes on, or break it there with {option('missing', name)}. "
+            f"If it is a state, list it in {option('states')}."
+        )
 
 
 def state_column(table: Table, options: Options) -> str:

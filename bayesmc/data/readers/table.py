@@ -17,6 +17,7 @@ from bayesmc.data.states import listing
 from bayesmc.errors import InputError
 
 TOTALS = ("total", "totals", "grand total", "sum", "all")
+_NOTE = re.compile(r"[^:]+: |[#*©(].* |(\S+ ){3}")
 _UNNAMED = re.compile(r"(unnamed: \d+)?")
 
 
@@ -144,7 +145,7 @@ class Table:
 
     def without_total(self) -> Self:
         """Without a last row that a spreadsheet added to sum up the others."""
-        if self.typed or len(self.names) < 2 or len(self.frame) < 3:
+        if self.typed or len(self.frame) < 3:
             return self
         column = self.frame.iloc[:, 0]
         last = column.iloc[-1]
@@ -152,6 +153,26 @@ class Table:
             return self
         warnings.warn(f"Row {column.index[-1]} is a total, and is left out.", stacklevel=2)
         return self.with_frame(self.frame.iloc[:-1])
+
+    def without_footer(self) -> Self:
+        """One column without what closes it: empty rows, notes under an empty row, a total."""
+        table = self._trimmed()
+        column = table.frame.iloc[:, 0]
+        for place in np.flatnonzero(blank(tail := column.iloc[-10:]))[::-1]:
+            notes = tail.iloc[place:].dropna().astype("str").str.strip()
+            notes = notes[notes != ""]
+            if (
+                _NOTE.match(notes.iloc[0])
+                and column.isin(notes).sum() <= len(notes) < len(column) / 2
+            ):
+                warnings.warn(
+                    f"Row {notes.index[0]} begins a note, which is left out.", stacklevel=2
+                )
+                table = table.with_frame(table.frame.iloc[: place - len(tail)])._trimmed()
+        return table.without_total()._trimmed()
+
+    def _trimmed(self) -> Self:
+        return self.with_frame(self.frame.iloc[: self.last_filled()])
 
     def last_filled(self) -> int:
         """How many rows there are, up to the last with something in its first column."""

@@ -1,6 +1,8 @@
 """Ready-made counts: a row per context and next state, or a from-by-to matrix."""
 
 import re
+import warnings
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -137,13 +139,26 @@ def as_matrix(table: Table, options: Options) -> Table | None:
         )
     counts = np.column_stack([frequencies(frame[name], options) for name in frame.columns])
     to = [value_of(name) for name in frame.columns]
-    if name_key(to[-1]) in TOTALS and (counts[:, :-1].sum(axis=1) == counts[:, -1]).all():
-        counts, to = counts[:, :-1], to[:-1]
-    if name_key(rows[-1]) in TOTALS and (counts[:-1].sum(axis=0) == counts[-1]).all():
+    across = (counts[:, :-1].sum(axis=1) == counts[:, -1]).all()
+    down = (counts[:-1].sum(axis=0) == counts[-1]).all()
+    both = across and down
+    last_column = across and _is_margin(to, both or to[-1] not in rows)
+    if down and _is_margin(rows, both or rows[-1] not in to):
         counts, rows = counts[:-1], rows[:-1]
+    if last_column:
+        counts, to = counts[:, :-1], to[:-1]
     # Every state keeps a cell, so that one with no counts is still a state.
     kept = counts > 0
     kept[0] = kept[:, 0] = True
     row, column = np.nonzero(kept)
     cells = {"from": np.array(rows, object)[row], "to": np.array(to, object)[column]}
     return Table(pd.DataFrame(cells | {"count": counts[kept]}), typed=False)
+
+
+def _is_margin(labels: list[Hashable], unlike_a_state: bool) -> bool:
+    """Whether the last of `labels`, whose counts are the sums of the others, is their total."""
+    if name_key(labels[-1]) in TOTALS:
+        return True
+    if margin := bool(unlike_a_state) and len(labels) > 2 and isinstance(labels[-1], str):
+        warnings.warn(f"{labels[-1]!r} is a total, and is left out.", stacklevel=2)
+    return margin

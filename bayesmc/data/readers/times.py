@@ -8,9 +8,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from bayesmc.data.readers.cells import cast, first_row, is_text, numbers
+from bayesmc.data.readers.cells import by_blocks, cast, first_row, is_text, numbers
 from bayesmc.data.readers.options import Options, option
-from bayesmc.data.readers.threads import by_blocks
 from bayesmc.errors import InputError
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -136,10 +135,14 @@ def _spelt(text: pd.Series, options: Options) -> Times:
         if text.str.fullmatch(r"\d{4}[ -]?Q[1-4]").all():
             quarters = pd.PeriodIndex(text.str[:4] + text.str[-2:], freq="Q")
             return _instants(quarters.to_timestamp().to_series())
-        if text.str.fullmatch(r"[A-Za-z]{3}[ .-]\d\d").all():
-            months = pd.to_datetime(text.str[:3] + text.str[4:], format="%b%y", errors="coerce")
-            if not months.hasnans and text.str[3].ne(" ").all():
-                return _instants(months)
+        if text.str.fullmatch(r"[A-Za-z]{3}[.-]\d\d").all():
+            month, number = text.str[:3], text.str[4:]
+            # From row to row, a day changes more often than its month, and a year less often.
+            changes = [part.ne(part.shift()).sum() for part in (month, number)]
+            days = 1 < changes[0] < changes[1] and number.between("01", "31").all()
+            dates = _dates(month + "-" + number, "%b-%d" if days else "%b-%y")
+            if not np.isnat(dates).any():
+                return Times(dates)
         if text.str.fullmatch(r"\D+\d+").all() and text.str.rstrip("0123456789").nunique() == 1:
             return Times(text.str.replace(r"\D", "", regex=True).astype(np.int64).to_numpy())
         text = _month_first(text, options.dayfirst)
@@ -157,6 +160,38 @@ def _spelt(text: pd.Series, options: Options) -> Times:
 
 
 def _dates(text: pd.Series, form: str | None) -> NDArray[Any]:
+    """Distinct dates, in the file's order, whether their years are whole, short or left out."""
+    values = _parsed(text, form)
+    whole = "%y" not in (form or "") and text.str.contains(r"\d{4}").any()
+    if whole or np.isnat(values).any():
+        return values
+    years = ticks(values.astype("M8[Y]")) + 1970
+    if years.max() > 1900:
+        return _in_one_century(values, years, text)
+    if (values[1:] < values[:-1]).any() and np.ptp(values) > np.timedelta64(183, "D"):
+        raise InputError(
+            f"In column {text.name!r}, dates such as {text.iloc[0]!r} have no year, so their order "
+            f"is unclear. Add the year, or leave out {option('time')} if the rows are in order."
+        )
+    return values
+
+
+def _in_one_century(values: NDArray[Any], years: NDArray[Any], text: pd.Series) -> NDArray[Any]:
+    """Dates with two-digit years, in the shortest span that fits them, ending in 1950 to 2049."""
+    seen = np.unique(years % 100)
+    gaps = np.diff(seen, append=seen[0] + 100)
+    if gaps.max() <= 50 and np.count_nonzero(2 * gaps > gaps.max()) > 1:
+        raise InputError(
+            f"In column {text.name!r}, dates such as {text.iloc[0]!r} have two-digit years, and "
+            "their centuries are unclear. Write the years with four digits."
+        )
+    last = 1950 + (seen[gaps.argmax()] - 50) % 100
+    shifts = last - (last - years) % 100 - years
+    months = values.astype("M8[M]")
+    return (months + (12 * shifts).astype("m8[M]")) + (values - months)
+
+
+def _parsed(text: pd.Series, form: str | None) -> NDArray[Any]:
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             dates = pd.to_datetime(text, format=form, errors="coerce", utc=True)
@@ -164,7 +199,7 @@ def _dates(text: pd.Series, form: str | None) -> NDArray[Any]:
         raise InputError(f"Cannot read dates as {form!r}: {error}.") from None
     values = _instants(dates).values.copy()
     if form is None and dates.hasnans:
-        values[dates.isna()] = _dates(text[dates.isna()], "mixed")
+        values[dates.isna()] = _parsed(text[dates.isna()], "mixed")
     return values
 
 

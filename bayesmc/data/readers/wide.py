@@ -1,12 +1,13 @@
 """Tables with a sequence per row: across columns, or in one cell."""
 
+import re
 from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
 from bayesmc.arrays import Ints
-from bayesmc.data.readers.cells import distinct, first_row, frequencies, grouping
+from bayesmc.data.readers.cells import distinct, first_row, frequencies, grouping, name_key
 from bayesmc.data.readers.ids import identify
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.lines import split_cells
@@ -44,11 +45,25 @@ def read_wide(table: Table, options: Options, labeller: Labeller) -> Sequences:
     if not names:
         raise InputError(f"No column is left to hold states. Check {option('columns')}.")
     codes, space = encode_columns(table, names, labeller)
+    if options.columns in (None, ":") and len(names) > 1 and _holds_ids(names[0], codes):
+        raise InputError(
+            f"Column {names[0]!r} looks like ids, not states. Say {option('id', names[0])}, or "
+            f"if it does hold states, {option('columns', f'{names[0]}:{names[-1]}')}."
+        )
     held = codes >= 0
     lengths = np.where(held.any(axis=1), len(names) - held[:, ::-1].argmax(axis=1), 1)
     codes = codes[np.arange(len(names)) < lengths[:, None]]
     data = Sequences.from_codes(codes, np.append(0, np.cumsum(lengths)), space)
     return _described(data, table, names, options)
+
+
+def _holds_ids(name: str, codes: Ints) -> bool:
+    """Whether the first column of `codes` [row, column] is named as ids are, or is like them."""
+    if re.fullmatch(r"(.*[ _.])?id", name_key(name)):
+        return True
+    first, rest = codes[:1000, 0], codes[:1000, 1:]
+    unique = len(np.unique(first)) == len(first) > 4
+    return unique and len(np.unique(rest)) < len(first) and not np.isin(first, rest).all()
 
 
 def read_joined(table: Table, state: str, options: Options, labeller: Labeller) -> Sequences:
