@@ -57,6 +57,7 @@ def test_dates_with_no_year_are_refused_only_over_new_year(form):
         (f"weather\n{SKY}" * 2, {}, "Row 92 repeats the header"),
         (f"sky\n{SKY}" * 2, {}, "could be a header"),
         (f"sky\n{SKY}" * 2, {"header": True}, "repeats the header"),
+        ("ACGTACGGT\nACGGTTA\n", {}, "split_on=''"),
         (f"0\n{WIND}", {}, "'0', could be a header"),
         ("action\n" + "comedy\ndrama\nhorror\n" * 30, {}, "could be a header"),
         ("unknown state\n" + "on\noff\n" * 30, {}, "could be a header"),
@@ -76,6 +77,9 @@ def test_unclear_tables_are_asked_about(saved, text, options, message):
     ("text", "options", "states"),
     [
         ("code\n" + "1\n2\nX\n" * 50, {}, {1, 2, "X"}),
+        ("True\nFalse\nFalse\nTrue\nFalse\n", {}, {"True", "False"}),
+        ("wake\nwake\n" + "sleep\n" * 200, {}, {"wake", "sleep"}),
+        ("calm\n1\n2\ncalm\n2\n2\n", {}, {1, 2, "calm"}),
         ("X\n1\n2\nX\n1\n", {}, {1, 2, "X"}),
         (f"code\n{WIND}None\n", {}, {1, 2, 3, 4, "None"}),
         (

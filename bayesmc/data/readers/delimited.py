@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from bayesmc.data.readers.cells import MISSING_WORDS, by_blocks, is_number, squeezed, tidy, value_of
 from bayesmc.data.readers.files import HEAD, File
@@ -121,8 +119,6 @@ class Delimited:
 
     def _whole(self) -> pd.DataFrame:
         if self.file.is_plain and len(self.file.start) == HEAD:
-            if self.width == 1 and (words := self._one_column()) is not None:
-                return words
             # Given a path, pandas reads in parallel, and far faster where it may infer types.
             places = range(self.width)
             types = {place: kind for place in places if (kind := self._fast_type(place))}
@@ -132,26 +128,6 @@ class Delimited:
                 return frame
         with self.file.open() as stream:
             return self._parse(stream, "str")
-
-    def _one_column(self) -> pd.DataFrame | None:
-        """A column of few labels by Arrow's quicker reader; None if it is anything less plain."""
-        if self.file.encoding != "utf-8" or self._fast_type(0) != "category":
-            return None
-        try:
-            table = arrow_csv.read_csv(
-                pa.OSFile(str(self.file.path)),
-                arrow_csv.ReadOptions(skip_rows=self.skip, column_names=["0"]),
-                arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(
-                    column_types={"0": pa.dictionary(pa.int32(), pa.string())},
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        frame = table.to_pandas()
-        return None if frame["0"].cat.categories.str.contains('["\n\r]').any() else frame
 
     def _parse(self, source: Any, types: str | dict[int, str], **more: Any) -> Any:
         return pd.read_csv(

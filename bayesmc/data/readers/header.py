@@ -179,7 +179,7 @@ def _heads_anyway(cell: str, rest: list[str]) -> bool:
     """Whether a first cell that is a number, or occurs again, is a header all the same."""
     others = Counter(rest)
     again = others.pop(cell, 0)
-    if not others or cell == "None":
+    if not others or cell.lower() in ("none", "true", "false"):
         return False
     if is_number(cell):
         # pandas calls a column with no name 0.
@@ -187,9 +187,9 @@ def _heads_anyway(cell: str, rest: list[str]) -> bool:
         if unnamed or not (again or any(map(is_number, others))):
             raise _undecided(cell)
         return False
-    if len(cell) < 2 or not is_rare(again, len(rest)):
+    if len(cell) < 2 or rest[0] == cell or not is_rare(again, len(rest)):
         return False
-    if _unlike(cell, [*others]) or _is_column_word(cell, rest):
+    if _is_column_word(cell, rest) or (len(rest) >= 20 and _unlike(cell, [*others])):
         return True
     if 20 * again <= min(others.values()):
         raise _undecided(cell)
@@ -210,9 +210,11 @@ def _unlike(cell: str, rest: list[str]) -> bool:
 
 
 def _undecided(text: str) -> InputError:
+    spelt = text.isalpha() and len(set(text)) < 0.7 * len(text)
     return InputError(
         f"The first row, {text[:60]!r}, could be a header or an observation. Say which with "
         f"{option('header', True)} or {option('header', False)}; "
-        f"{option('skip')} leaves out title rows, and {option('split_on', '')} reads each "
-        "character as an observation."
+        f"{option('skip')} leaves out title rows."
+        + f" If each letter is an observation, say {option('split_on', '')}."
+        * spelt
     )

@@ -85,7 +85,7 @@ def _refuse_repeated_header(column: pd.Series, options: Options) -> None:
         raise InputError(
             f"Row {again.idxmax()} repeats the header, {name!r}, as if files were joined. Remove "
             f"it if the sequence goes on, or break it there with {option('missing', name)}. "
-            f"If it is a state, list it in {option('states')}."
+            f"If it is a state, list it in {option('states')}, or say {option('header', False)}."
         )
 
 
