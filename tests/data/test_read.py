@@ -49,7 +49,7 @@ def saved(tmp_path):
         "".join(
             f'"{n or ""}","' + r.replace(",", '","') + '"\n' for n, r in enumerate(LOG.split())
         ),
-        gzip.compress(LOG.encode()),
+        gzip.compress(LOG.encode(), mtime=0),
     ],
 )
 def test_the_ways_that_programs_save_a_table_read_alike(saved, content):
