@@ -57,7 +57,10 @@ def calls(shape: str, scale: int, folder: Path) -> Calls:
         yield f"{kind}.forecast", lambda r=result: r.forecast(histories[0], 2, **group)
         yield f"{kind}.log_prob", lambda r=result: r.log_prob(data)
         yield f"{kind}.complete", lambda r=result: r.complete(gapped, **group)
-        yield f"{kind}.stationary", lambda r=result: r.stationary(**group)
+        yield (
+            f"{kind}.stationary, 2 draws",
+            lambda r=result: r.chain_for(**group).thinned(2).stationary(),
+        )
     yield "compare, holdout", lambda: bmc.compare(data, ["MC1", first], holdout=0.3)
     yield "compare, report", lambda: bmc.compare(data, ["MC1", first]).report(folder / "r.html")
     if shape == "usual":

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesmc.arrays import Seed, seed_from
 from bayesmc.comparison.choice import suitable_models
-from bayesmc.comparison.entry import concentrations, evaluate
+from bayesmc.comparison.entry import concentrations, evaluate, has_pymc_map
 from bayesmc.comparison.holdout import Holdout
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.result import Comparison
@@ -121,6 +121,10 @@ def compare(
 
     for model in chosen:
         notes += filter(None, [model.why_no_fit(), model.why_no_posterior() if posterior else None])
+        if method == "pymc" and not has_pymc_map(model):
+            notes.append(
+                f"pm.find_MAP does not apply to {model.name}, so its fit is the usual one."
+            )
     varied = {entry.model.name: entry.sensitivity for entry in entries if entry.sensitivity}
     return Comparison(
         table=tabulate(entries, counts, sequences, posterior),

@@ -32,6 +32,11 @@ def concentrations(counts: Counts) -> list[float]:
     return sorted({1 / counts.space.n_to, 0.5, 1.0, 2.0})
 
 
+def has_pymc_map(model: Model) -> bool:
+    """A hierarchical model has no mode, and one without a posterior has no PyMC model."""
+    return "pymc" in model.fit_methods and not model.why_no_posterior()
+
+
 def evaluate(
     model: Model, counts: Counts, holdout: Holdout | None, options: Options, progressbar: bool
 ) -> Entry:
@@ -45,9 +50,7 @@ def evaluate(
             own, method=method, progressbar=progressbar, **options.sampling
         )
     if not model.why_no_fit():
-        # A model without a posterior has no PyMC model either.
-        in_pymc = "pymc" in model.fit_methods and not model.why_no_posterior()
-        method = "pymc" if slow and in_pymc else "auto"
+        method = "pymc" if slow and has_pymc_map(model) else "auto"
         entry.fit = model.fit(
             own, method=method, parameter_count=options.parameter_count, progressbar=progressbar
         )

@@ -185,6 +185,8 @@ class Counts:
         """The same observations under fewer keys, and the new cell of each present one [cell]."""
         if keys == self.keys:
             return self, np.arange(len(self.count))
+        if SEQUENCE in keys and SEQUENCE not in self.keys:
+            raise InputError("This model needs the sequences themselves, not only their counts.")
         if lacking := [key for key in keys if key not in self.keys]:
             raise InputError(
                 f"These counts have the lags and groupings {listing(self.keys[::-1]) or 'none'}, "

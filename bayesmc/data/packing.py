@@ -40,7 +40,12 @@ class Packing:
         return words.view(f"S{8 * len(self.words)}").ravel()
 
     def _word(self, word: list[int], columns: Sequence[Ints] | Ints, n: int) -> Ints:
-        key = np.zeros(n, dtype=code_type(prod(self.sizes[column] for column in word)))
+        kind = code_type(prod(self.sizes[column] for column in word))
+        if n < 100 and word and isinstance(columns, np.ndarray):
+            # For a few rows, one product beats a pass per column.
+            units = np.cumprod([1, *(self.sizes[column] for column in word[:0:-1])])[::-1]
+            return (units @ columns[word[0] : word[-1] + 1]).astype(kind)
+        key = np.zeros(n, dtype=kind)
         for column in word:
             key *= self.sizes[column]
             np.add(key, columns[column], out=key, casting="unsafe")
@@ -115,6 +120,7 @@ class RowIndex:
         keys = self.packing.pack(rows.T, len(rows))
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         found = self.keys[places] == keys
-        for column, size in zip(rows.T, self.sizes, strict=True):
-            found &= (column >= 0) & (column < size)
+        # A code past a column's range can pack to another row's key.
+        if rows.size and (rows.min() < 0 or (rows.max(axis=0) >= self.sizes).any()):
+            found &= ((rows >= 0) & (rows < self.sizes)).all(axis=1)
         return np.where(found, places, -1)

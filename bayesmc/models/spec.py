@@ -12,6 +12,8 @@ from bayesmc.data.states import plain
 from bayesmc.data.windows import Key, lags_from, ordered_keys
 from bayesmc.errors import InputError
 
+_ARRAYS = (list, tuple, np.ndarray)
+
 
 @dataclass(frozen=True, repr=False)
 class Spec:
@@ -39,6 +41,16 @@ class Spec:
 
     def __post_init__(self) -> None:
         lags = lags_from(self.order, self.lags)
+        priors = (value for name, value in vars(self).items() if name.endswith("concentration"))
+        if (
+            isinstance(self.lags, _ARRAYS)
+            and tuple(self.lags) != lags
+            and any(isinstance(p, _ARRAYS) for p in priors)
+        ):
+            raise InputError(
+                f"A prior given as an array follows the lags in increasing order. Write "
+                f"lags={list(lags)}, and order the array to match."
+            )
         if len(lags) < self.lowest_order:
             raise InputError(
                 f"{self.family} needs an order of 1 or more; MC(0) is the model without memory."
@@ -110,6 +122,11 @@ class Spec:
 
 def frozen_concentration(name: str, value: Any) -> Any:
     """A positive number or array as a float or nested tuples."""
+    if hasattr(value, "to_numpy"):
+        raise InputError(
+            f"{name} is read by position, not by label. Put it in the order of the data's states "
+            "and of increasing lags, and pass its .to_numpy()."
+        )
     try:
         array = np.asarray(value, dtype=float)
     except (TypeError, ValueError):

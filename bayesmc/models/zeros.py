@@ -63,7 +63,21 @@ def check_zeros(model: Spec, data: Sequences | Counts) -> None:
     for part, (sources, targets), skip in Windows(data, (1,)).blocks():
         kept = np.flatnonzero(~skip)
         for at in kept[~allowed[space.from_index(sources[kept]), targets[kept]]][:1]:
-            owner = data.owners(part)[at]
-            name = int(owner) if data.ids is None else plain(data.ids[owner])
-            position = part.start + at - data.offsets[owner]
-            raise refuse(sources[at], targets[at], f"in sequence {name!r} at position {position}")
+            raise refuse(sources[at], targets[at], _where(data, part.start + at))
+    if model.absorbing and data.state_counts[-1]:
+        # An absorbing state is not left across a gap either.
+        absorbing = [_place(label, space.own, "absorbing") for label in model.absorbing]
+        known = np.flatnonzero(data.codes >= 0)
+        for gap in np.flatnonzero(
+            (np.diff(known) > 1) & np.isin(data.codes[known[:-1]], absorbing)
+        ):
+            source, target = data.codes[known[gap : gap + 2]]
+            owners = np.searchsorted(data.offsets, known[gap : gap + 2], side="right")
+            if owners[0] == owners[1] and not allowed[source, target]:
+                raise refuse(source, target, _where(data, known[gap + 1]))
+
+
+def _where(data: Sequences, place: int) -> str:
+    owner = data.overlapping(slice(place, place + 1)).start
+    name = owner if data.ids is None else plain(data.ids[owner])
+    return f"in sequence {name!r} at position {place - data.offsets[owner]}"

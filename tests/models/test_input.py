@@ -1,6 +1,7 @@
 """Odd input gets the right answer where there is one, else an error that names the cause."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesmc as bmc
@@ -16,6 +17,10 @@ FAMILIES = [bmc.MC, bmc.MTD, bmc.JPD]
         (lambda: bmc.MC(1).fit([None, None]), "empty"),
         (lambda: bmc.MC(1).fit("wind.CSV"), "looks like a file's name"),
         (lambda: bmc.MC(1).fit([1, 2, 1]).update(["1", "2"]), "another kind"),
+        (lambda: bmc.MC(1, concentration=pd.Series({"b": 9, "a": 1})), "not by label"),
+        (lambda: bmc.MTD(lags=[3, 1], weight_concentration=[9, 1]), "increasing order"),
+        (lambda: bmc.MC(1, absorbing="b").fit(["a", "b", None, "a"]), "at position 3"),
+        (lambda: bmc.Mixture("MC1", 2).fit(bmc.Counts("abab", 1)), "sequences themselves"),
         (lambda: bmc.MTD(3).fit("aba"), "too short"),
         (lambda: bmc.Sequences("abc", states="ab"), "'c' is not one of the states"),
         (lambda: bmc.MC(1).fit("abab").predict(["z"]), "'z' is not one of the states"),
