@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from natsort import natsorted
 
 from bayesmc.arrays import blocks
 from bayesmc.data.counts import Counts
 from bayesmc.data.pieces import Piece, Plan, summarise
+from bayesmc.data.readers.cells import tidy
 from bayesmc.data.readers.chunks import Raw, file_chunks, needed_columns
 from bayesmc.data.readers.files import is_file
 from bayesmc.data.readers.options import Options, as_list
@@ -24,6 +26,9 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.windows import lags_from, ordered_keys
 from bayesmc.errors import InputError, whole_number
 from bayesmc.progress import progress
+
+# A row group, the schema to read it with, and the columns to read.
+type RowGroup = tuple[Any, pa.Schema, list[str]]
 
 
 def count(
@@ -160,12 +165,16 @@ def _alone(part: Any) -> list[Any]:
     return [part]
 
 
+def _needed(empty: Any, names: Iterable[Any], plan: Plan) -> list[Any]:
+    """Those of `names` that counting needs, judged by an `empty` frame with these columns."""
+    table = Table.from_frame(empty).with_index(plan.options.names)
+    needed = needed_columns(table, plan.options, plan.by)
+    return [name for name in names if tidy(str(name)) in needed]
+
+
 def _from_dask(source: Any, plan: Plan) -> Iterator[Piece]:
-    if hasattr(source, "columns"):
-        table = Table.from_frame(source._meta).with_index(plan.options.names)
-        needed = needed_columns(table, plan.options, plan.by)
-        kept = [name for name in source.columns if str(name).strip() in needed]
-        source = source[kept]
+    if isinstance(getattr(source, "_meta", None), pd.DataFrame):
+        source = source[_needed(source._meta, source.columns, plan)]
     elif getattr(source, "ndim", 1) != 1:
         source = source.rechunk({1: -1})
     parts = source.to_delayed()
@@ -185,11 +194,8 @@ def _from_folder(folder: Path, plan: Plan, size: int) -> Iterator[Piece]:
             partitioning="hive",
             partition_base_dir=str(folder.absolute()),
         )
-        table = Table.from_frame(files.schema.empty_table()).with_index(plan.options.names)
-        needed = needed_columns(table, plan.options, plan.by)
-        columns = [name for name in files.schema.names if name.strip() in needed]
-        load = partial(_batches, files.schema, columns, max(1, size // len(columns)))
-        groups = [group for file in files.get_fragments() for group in file.split_by_row_group()]
+        groups = [group for file in files.get_fragments() for group in _groups(file, files, plan)]
+        load = partial(_batches, size)
         if _client() is None:
             yield from _in_turn((batch for group in groups for batch in load(group)), plan)
         else:
@@ -200,5 +206,24 @@ def _from_folder(folder: Path, plan: Plan, size: int) -> Iterator[Piece]:
         ) from None
 
 
-def _batches(schema: pa.Schema, columns: list[str], rows: int, group: Any) -> Iterable[Any]:
-    return group.to_batches(schema, columns=columns, batch_size=rows, batch_readahead=1)
+def _groups(file: Any, files: Any, plan: Plan) -> list[RowGroup]:
+    """The row groups of one of `files`. Each keeps its file's own column names and types."""
+    from pyarrow.dataset import get_partition_keys
+
+    if not file.metadata.num_rows:
+        return []
+    schema = file.physical_schema
+    for name in get_partition_keys(file.partition_expression):
+        if name not in schema.names:
+            schema = schema.append(files.schema.field(name))
+    try:
+        columns = _needed(schema.empty_table(), schema.names, plan)
+    except InputError as error:
+        raise InputError(f"In {file.path}: {error}") from None
+    return [(fragment, schema, columns) for fragment in file.split_by_row_group()]
+
+
+def _batches(size: int, group: RowGroup) -> Iterable[Any]:
+    fragment, schema, columns = group
+    rows = max(1, size // len(columns))
+    return fragment.to_batches(schema, columns=columns, batch_size=rows, batch_readahead=1)

@@ -15,6 +15,7 @@ from bayesmc.arrays import Ints
 from bayesmc.data.counts import Counts, Levels
 from bayesmc.data.edges import Edges
 from bayesmc.data.readers.chunks import Chunk, Raw, as_chunk
+from bayesmc.data.readers.ids import id_texts
 from bayesmc.data.readers.labels import Labeller
 from bayesmc.data.readers.long import Timeline
 from bayesmc.data.readers.options import Options
@@ -123,7 +124,7 @@ class Piece:
 
     whole: Counts | None
     ends: list[tuple[Stretch, Counts]]  # the first and last sequences, if they may go on
-    states: tuple[Hashable, ...]
+    states: tuple[Hashable, ...]  # as spelt in the chunk; the counts have the labeller's keys
     levels: Levels
     n_values: int
     id_hashes: Ints | None
@@ -137,7 +138,7 @@ def summarise(raw: Raw, plan: Plan) -> Piece | None:
     chunk = as_chunk(raw, plan.options, plan.by)
     if chunk is None:
         return None
-    data = chunk.data
+    data = chunk.data.replace(space=StateSpace(chunk.labeller.keys(chunk.data.states)))
     if chunk.open and SEQUENCE in plan.keys and (data.ids is None or data.frequency is not None):
         raise InputError(
             'To count by="sequence" in chunks, the sequences need an id and no frequency.'
@@ -147,7 +148,7 @@ def summarise(raw: Raw, plan: Plan) -> Piece | None:
     return Piece(
         whole=plan.whole(inner) if len(data) > len(loose) else None,
         ends=[_loose_end(data, sequence, plan) for sequence in loose],
-        states=data.states,
+        states=chunk.data.states,
         levels=Windows(data, tuple(key for key in plan.by if key != POSITION)).levels,
         n_values=int(np.count_nonzero(data.codes >= 0)),
         id_hashes=_hashes(chunk),
@@ -160,7 +161,7 @@ def summarise(raw: Raw, plan: Plan) -> Piece | None:
 def _hashes(chunk: Chunk) -> Ints | None:
     if chunk.data.ids is None:
         return None
-    return pd.util.hash_array(pd.Series(chunk.data.ids).astype("str").to_numpy(), categorize=False)
+    return pd.util.hash_array(id_texts(chunk.data.ids).to_numpy(), categorize=False)
 
 
 def _loose_end(data: Sequences, sequence: int, plan: Plan) -> tuple[Stretch, Counts]:

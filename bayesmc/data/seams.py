@@ -11,7 +11,7 @@ from bayesmc.data.pieces import Piece, Plan, Stretch
 from bayesmc.data.readers.grid import EVENTS
 from bayesmc.data.readers.long import off_grid
 from bayesmc.data.readers.options import option
-from bayesmc.data.states import END, START, StateSpace, naturally_sorted
+from bayesmc.data.states import END, START, StateSpace, naturally_sorted, plain
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError
 
@@ -48,7 +48,7 @@ class Joiner:
 
     def add(self, piece: Piece) -> None:
         first = piece.ends[0][0] if piece.ends else None
-        goes_on = bool(first and self.open and str(first.id) == str(self.open.id))
+        goes_on = bool(first and self.open and str(plain(first.id)) == str(plain(self.open.id)))
         self._note(piece, goes_on)
         if goes_on:
             self._bridge(piece)
@@ -79,7 +79,7 @@ class Joiner:
                 self._check_ids()
         if self.last is None:
             return
-        piece.labeller.landmarks |= self.last.labeller.landmarks
+        piece.labeller.follow(self.last.labeller)
         if self.last.timeline and self.last.timeline.grid is None and not self.plan.options.step:
             raise _unknown_grid()
         by_id = {SEQUENCE, *self.plan.options.names}.intersection(self.plan.by)
@@ -107,7 +107,13 @@ class Joiner:
             raise InputError(f"Give all the rows of {name} the same frequency.")
         if piece.timeline is None or self.last.timeline is None:
             return
-        times = self.last.timeline.last.then(piece.timeline.first)
+        ends = self.last.timeline.last, piece.timeline.first
+        if len({end.values.dtype.kind == "M" for end in ends}) > 1:
+            raise InputError(
+                f"The times of {name} are dates in one chunk and not in the next. "
+                "Write them all in one way."
+            )
+        times = ends[0].then(ends[1])
         before, after = times.values
         if after < before:
             raise InputError(
@@ -176,24 +182,26 @@ class Joiner:
         grid = self.last.timeline and self.last.timeline.grid
         if grid and not self.plan.options.step and 2 * self.n_single <= self.n_intervals:
             raise _unknown_grid()
-        labeller, own = self.last.labeller, self.states.ordered()
+        labeller = self.last.labeller
+        own = labeller.unified(self.states.ordered())
         if labeller.bins is not None and labeller.declared is None:
             own = labeller.binned_states(own)
         labeller.check(own, self.n_values)
         counts = sum(self.sums[1:], self.sums[0])
         space = StateSpace(own, self.plan.options.start, self.plan.options.end)
+        keyed = replace(space, own=labeller.keys(own))
         levels = dict(counts.levels)
         for key, labels in self.levels.items():
             if labels.seen:
                 levels[key] = tuple(labels.seen) if key == SEQUENCE else labels.ordered()
         return Counts.from_cells(
-            counts.recoded_cells(space, levels),
+            counts.recoded_cells(keyed, levels),
             counts.count,
             space,
             counts.keys,
             levels=levels,
             condition_on=counts.condition_on,
-            edges=counts.edges.recoded(space.encode(counts.states), len(space)),
+            edges=counts.edges.recoded(keyed.encode(counts.states), len(space)),
         )
 
 

@@ -1,4 +1,5 @@
 import gzip
+import re
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -113,11 +114,87 @@ def test_a_dask_frame_and_its_parquet_folder_are_counted(tmp_path):
     assert_same(count(tmp_path, 2, **LONG), expected)
 
 
+def test_a_dask_series_is_counted():
+    dd = pytest.importorskip("dask.dataframe")
+    frame = panel()
+    assert_same(count(dd.from_pandas(frame, npartitions=3).state, 2), Counts(read(frame.state), 2))
+
+
+def write_parts(folder, *parts):
+    for number, part in enumerate(parts):
+        pd.DataFrame(part).to_parquet(folder / f"part{number}.parquet")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([*"abab"], [*"bbac"]),
+        ([True, False, True], [0, 1, 2, 3]),
+        ([None, None], [*"abab"]),
+        ([], [*"abab"]),
+        ([1, 2, 1], [1.5, 2.0]),
+        ([1, 2, 1], ["1", "X", "X"]),
+    ],
+)
+def test_each_parquet_file_keeps_its_own_names_and_types(tmp_path, first, second):
+    folder = write_parts(tmp_path, {"s": first}, {"other": 0, "S": second})
+    expected = Counts(read(pd.Series(first + second, dtype=object)), 1)
+    assert_same(count(folder, 1, state="s"), expected)
+
+
+def test_a_parquet_file_without_the_column_is_named(tmp_path):
+    folder = write_parts(tmp_path, {"s": [*"abab"]}, {"state": [*"abab"]})
+    with pytest.raises(InputError, match=r"part1\.parquet: There is no column 's'"):
+        count(folder, 1, state="s")
+
+
+@pytest.mark.parametrize("id", ["id", ["id", "site"]])
+def test_an_id_goes_on_from_integers_to_floats(tmp_path, id):
+    parts = [{"id": key, "site": "x", "s": [*"aba"]} for key in (1, 1.0, 2, 1.0)]
+    assert count(write_parts(tmp_path, *parts[:2]), 1, state="s", id=id).n_obs == 5
+    with pytest.raises(InputError, match="id comes back"):
+        count(write_parts(tmp_path, parts[0], *parts[2:]), 1, state="s", id=id)
+
+
+def test_columns_in_folder_names_are_read(tmp_path):
+    frame = panel().sort_values("group", kind="stable")
+    frame.to_parquet(tmp_path, partition_cols=["group"])
+    expected = Counts(read(frame, **LONG), 1, by="group")
+    assert_same(count(tmp_path, 1, by="group", **LONG), expected)
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from([1, 2, 10, "1", "1.0", "2", "3", "X", "oops", "."]), min_size=1),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_chunks_are_labelled_and_refused_as_the_whole_is(parts):
+    chunks = [pd.Series(part, dtype=object) for part in parts]
+    try:
+        expected = Counts(read(pd.concat(chunks), end=True), 2)
+    except InputError as error:
+        with pytest.raises(InputError, match=re.escape(str(error))):
+            count(chunks, 2, end=True)
+    else:
+        assert_same(count(chunks, 2, end=True), expected)
+
+
+def test_a_stray_word_is_judged_over_all_chunks():
+    numbers, stray = pd.Series([1, 2] * 6), pd.Series([1, 2] * 6 + ["skip"])
+    assert count([stray, numbers, stray], 1).states == (1, 2, "skip")
+    with pytest.raises(InputError, match=r"'skip'.* a remark among numbers"):
+        count([numbers, pd.Series(["skip"]), numbers], 1)
+
+
 @pytest.mark.parametrize(
     ("first", "second", "options", "message"),
     [
         ([(1, 1), (2, 1)], [(1, 2)], {"step": 1}, "id comes back"),
         ([(1, 5), (1, 6)], [(1, 2)], {"step": "events"}, "later chunk"),
+        ([(1, 5)], [(1, "2024-01-01")], {"step": "events"}, "dates in one chunk"),
         ([(1, 5), (1, 6)], [(1, 6)], {}, "repeats the time"),
         ([(1, 2), (1, 4)], [(1, 7)], {}, "not a whole number of steps"),
         ([(1, 2), (1, 5), (1, 7)], [(1, 9)], {}, "cannot tell whether"),

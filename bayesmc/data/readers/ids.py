@@ -38,10 +38,16 @@ def identify(table: Table, names: list[str]) -> tuple[Ints, Ints, NDArray[Any]]:
         return starts, *parts[0]
     runs, joint = pd.MultiIndex.from_arrays([codes for codes, _ in parts]).factorize()
     texts = [
-        pd.Series(ids[joint.get_level_values(level)]).astype("str").str.replace("/", "//")
+        id_texts(ids[joint.get_level_values(level)]).str.replace("/", "//")
         for level, (_, ids) in enumerate(parts)
     ]
     return starts, runs, texts[0].str.cat(texts[1:], sep="/").to_numpy(object)
+
+
+def id_texts(ids: NDArray[Any]) -> pd.Series:
+    """Ids [sequence] as text, in which the numbers 1 and 1.0 are the same."""
+    texts = pd.Series(ids).astype("str")
+    return texts.str.removesuffix(".0") if ids.dtype.kind == "f" else texts
 
 
 def _distinct(column: pd.Series, typed: bool) -> tuple[Ints, NDArray[Any]]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,14 @@ _CELL_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NU
 _NO_VALUE = re.compile(r"\W+|-?inf|null|nil|missing|n[./]?a[.nt]?|\\N", re.IGNORECASE)
 
 
+class Sighting(NamedTuple):
+    """Where a word first occurs, whether that is the very first row, and how often it occurs."""
+
+    place: str
+    opens: bool
+    times: int
+
+
 class Labeller:
     """Encodes the states of a data set, or of one part of it.
 
@@ -51,6 +59,20 @@ class Labeller:
         self.missing |= {""}
         self.name = ""
         self.landmarks: set[float] = set()
+        self.suspects: dict[str, Sighting] = {}
+        self.n_rows = 0
+
+    def follow(self, earlier: Self) -> None:
+        """Take in what was seen in the parts before this one."""
+        self.landmarks |= earlier.landmarks
+        self.n_rows += earlier.n_rows
+        later, self.suspects = self.suspects, dict(earlier.suspects)
+        for word, seen in later.items():
+            self._note(word, seen._replace(opens=False))
+
+    def _note(self, word: str, seen: Sighting) -> None:
+        first = self.suspects.get(word)
+        self.suspects[word] = first._replace(times=first.times + seen.times) if first else seen
 
     def _key(self, cell: Any) -> Hashable:
         label = value_of(cell)
@@ -74,6 +96,7 @@ class Labeller:
         def place(cell: int) -> str:
             return row_of(codes == cell)
 
+        self.n_rows += len(column)
         order = self.declared
         labels: list[Hashable]
         if self.bins is not None:
@@ -94,7 +117,7 @@ class Labeller:
                 )
             labels = self._labels(cells, typed)
             if order is None:
-                _refuse_strays(labels, codes, place)
+                self._note_strays(labels, codes, place)
                 dtype = column.dtype
                 if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
                     listed = self._labels([*dtype.categories], typed)
@@ -111,6 +134,35 @@ class Labeller:
         if not np.array_equal(new_codes, np.arange(len(labels))):
             codes = translate(codes, new_codes, len(space))
         return codes, space
+
+    def _note_strays(
+        self, labels: list[Hashable], codes: Ints, place: Callable[[int], str]
+    ) -> None:
+        """Refuse errors, and note the text that may prove to be a mark or remark among numbers."""
+        words = {cell: x for cell, x in enumerate(labels) if _is_word(x)}
+        for cell, word in words.items():
+            if word in _CELL_ERRORS or word.count("\n") > 1:
+                raise _stray(place(cell), "a spreadsheet's error or an unclosed quote")
+        if _are_few(words.values()):
+            for cell, word in words.items():
+                times = int(np.count_nonzero(codes == cell))
+                self._note(word, Sighting(place(cell), bool(codes[0] == cell), times))
+                if _NO_VALUE.fullmatch(word):
+                    break  # One mark is enough to refuse.
+
+    @property
+    def _spells(self) -> bool:
+        """Whether the labels' spelling was taken from cells, so that parts may differ in it."""
+        return self.n_rows > 0 and self.declared is None and self.bins is None
+
+    def keys(self, labels: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+        """`labels` in a form that is the same in every part, where "1" is 1."""
+        return tuple(map(self._key, labels)) if self._spells else labels
+
+    def unified(self, labels: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+        """The states of the whole, given the `labels` of all its parts."""
+        whole = tuple(self._labels(list(labels), typed=True)) if self._spells else labels
+        return labels if whole == labels else naturally_sorted(set(whole) - {None})
 
     def binned_states(self, seen: Iterable[Hashable]) -> tuple[Hashable, ...]:
         assert self.bins is not None
@@ -165,6 +217,11 @@ class Labeller:
             self.bins.check(self.landmarks)
         if self.declared is not None or self.bins is not None:
             return
+        words = list(filter(_is_word, labels))
+        if len(labels) - len(words) >= 2 and _are_few(words):
+            for word, seen in self.suspects.items():
+                if _NO_VALUE.fullmatch(word) or _is_remark(word, seen, self.n_rows):
+                    raise _stray(seen.place, "a remark among numbers")
         if self.options.case is None:
             _refuse_case_twins(labels)
         if self.options.bins is False:
@@ -186,33 +243,29 @@ class Labeller:
             )
 
 
-def _refuse_strays(labels: list[Hashable], codes: Ints, place: Callable[[int], str]) -> None:
-    """Refuse text that is hardly a state: an error, or a mark or a remark among numbers."""
-    words = {cell: x for cell, x in enumerate(labels) if isinstance(x, str) and not is_number(x)}
-    n_numbers = sum(label is not None for label in labels) - len(words)
-    among_numbers = sum(not _NO_VALUE.fullmatch(word) for word in words.values()) <= 2 <= n_numbers
-    for cell, word in words.items():
-        if word in _CELL_ERRORS or word.count("\n") > 1:
-            cause = "a spreadsheet's error or an unclosed quote"
-        elif among_numbers and (_NO_VALUE.fullmatch(word) or _is_remark(word, codes == cell)):
-            cause = "a remark among numbers"
-        else:
-            continue
-        raise InputError(
-            f"{place(cell)}, which looks like {cause}. Correct it, or list it in "
-            f"{option('missing')} or {option('states')}."
-        )
+def _is_word(label: Hashable) -> TypeGuard[str]:
+    return isinstance(label, str) and not is_number(label)
 
 
-def _is_remark(word: str, rows: Bools) -> bool:
-    """Whether a word among numbers, in `rows` [row], is too rare to be one of the states."""
-    if word == "None" or np.count_nonzero(rows) > 1:
+def _are_few(words: Iterable[str]) -> bool:
+    """Whether there are so few `words`, marks aside, that they may be strays among numbers."""
+    return sum(not _NO_VALUE.fullmatch(word) for word in set(words)) <= 2
+
+
+def _stray(place: str, cause: str) -> InputError:
+    return InputError(
+        f"{place}, which looks like {cause}. Correct it, or list it in "
+        f"{option('missing')} or {option('states')}."
+    )
+
+
+def _is_remark(word: str, seen: Sighting, n_rows: int) -> bool:
+    """Whether a word among numbers is too rare to be one of the states."""
+    if word == "None" or seen.times > 1:
         return False
     if re.search(r"[ (\[]", word):
         return True
-    return word[0].isalpha() and (
-        len(rows) >= 100 or (len(word) > 1 and (rows[0] or len(rows) > 9))
-    )
+    return word[0].isalpha() and (n_rows >= 100 or (len(word) > 1 and (seen.opens or n_rows > 9)))
 
 
 def _refuse_case_twins(labels: Iterable[Hashable]) -> None:
