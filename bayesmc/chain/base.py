@@ -41,7 +41,8 @@ class Labelled:
         if lacking := [name for name in self.dynamics.groupings if name not in chosen]:
             raise InputError(
                 f"This model has a chain for each value of {listing(lacking)}. "
-                f"Choose one with chain_for({lacking[0]}=...) on the result."
+                f"Choose one with chain_for({lacking[0]}=...) on the result, or with "
+                f"--group {lacking[0]}=... on the command line."
             )
         return np.array([chosen[name] for name in self.dynamics.groupings], dtype=np.int64)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, normalised
+from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, normalised, ranges
 from bayesmc.chain import simulation
 from bayesmc.chain.tape import Tape
 from bayesmc.chain.trellis import MAX_HELD, Trellis, shown
@@ -49,6 +49,8 @@ class Conditioned:
         self.tape, self.dynamics = tape, tape.dynamics
         dynamics = tape.dynamics
         self.taken = np.minimum(tape.known_heads, dynamics.n_opening) if taken is None else taken
+        if taken is None:
+            self._check_opening(name)
         self.counted = tape.lengths if counted is None else counted
         reweights = bool((self.counted < tape.lengths).any())
         self.certain = strict or reweights or dynamics.n_components > 1
@@ -57,6 +59,19 @@ class Conditioned:
         self.evidence = total(self.joint)
         if len(impossible := np.flatnonzero(np.isneginf(self.evidence).all(axis=0))):
             raise self._impossible(int(impossible[0]), name)
+
+    def _check_opening(self, name: Callable[[int], str]) -> None:
+        """Known openings count as certain, but cannot make a move that the model rules out."""
+        tape, moves, labels = self.tape, self.dynamics.moves, self.dynamics.space.labels
+        if moves is None:
+            return
+        later = ranges(tape.offsets[:-1] + 1, (self.taken - 1).clip(0))
+        for at in later[~moves[tape.codes[later - 1], tape.codes[later]]][:1]:
+            raise ImpossibleEvidence(
+                f"{name(int(tape.owners[at]))} is impossible: it moves from "
+                f"{labels[tape.codes[at - 1]]!r} to {labels[tape.codes[at]]!r} at position "
+                f"{tape.depths[at]} (counted from 0). Correct it, or absorbing= and forbidden=."
+            )
 
     def _evidence_of(self, chosen: Ints, lengths: Ints) -> Floats:
         """log P [draw, n] of the first `lengths` [n] positions of the `chosen` [n] sequences."""

@@ -25,6 +25,7 @@ class Dynamics(ABC):
     shape: tuple[int, ...] = ()  # (chains, draws) for a posterior
     weights: Floats = np.ones((1, 1))  # [draw, component]
     n_positions: int | None = None  # for a chain grouped by position: how many have rows
+    moves: Bools | None = None  # [state, next state], False at structural zeros, if there are any
 
     @property
     def order(self) -> int:
@@ -70,6 +71,10 @@ class Dynamics(ABC):
 
     def lenient(self) -> "Dynamics":
         """The same, with a vanishing chance for steps that are ruled out only for being unseen."""
+        return self
+
+    def exact(self) -> "Dynamics":
+        """The same, with 0 for the steps that an optimiser could only bring close to 0."""
         return self
 
     def midway(self) -> "Dynamics":

@@ -13,6 +13,7 @@ from bayesmc.errors import InputError
 MAX_CONTEXTS = 2**21
 MAX_CELLS = 2**25
 MAX_WORK = 2**31
+MAX_SOLVED = 2**26  # contexts × draws, where each draw takes a linear solve
 
 
 class Graph:
@@ -20,6 +21,7 @@ class Graph:
 
     A node is a window of the latest states, -1 before the sequence. The walk stops at the states
     marked in `stops` [state]; each of those, and the end marker, is one node whatever came before.
+    More than `budget` nodes × draws are refused.
 
     Attributes
     ----------
@@ -34,9 +36,14 @@ class Graph:
     """
 
     def __init__(
-        self, dynamics: Dynamics, groups: Ints, starts: Ints, stops: Bools | None = None
+        self,
+        dynamics: Dynamics,
+        groups: Ints,
+        starts: Ints,
+        stops: Bools | None = None,
+        budget: int = MAX_WORK,
     ) -> None:
-        self.dynamics, self.groups = dynamics, groups
+        self.dynamics, self.groups, self._budget = dynamics, groups, budget
         space, width = dynamics.space, starts.shape[1]
         self._stops = np.append(np.zeros(len(space), bool) if stops is None else stops, False)
         self._packing = Packing([len(space) + 1] * width)
@@ -84,7 +91,9 @@ class Graph:
     def _check_size(self, n: int) -> None:
         dynamics = self.dynamics
         n_to, batch = dynamics.space.n_to, dynamics.weights.size
-        limit = min(MAX_CONTEXTS, MAX_CELLS // n_to, MAX_WORK // (n_to * batch))
+        limit = min(
+            MAX_CONTEXTS, MAX_CELLS // n_to, MAX_WORK // (n_to * batch), self._budget // batch
+        )
         if n > limit:
             fewer = (
                 f" and {batch:,} draws. Use thinned(draws) on the chain or"

@@ -10,7 +10,7 @@ from bayesmc.arrays import Bools, Floats, Ints, code_type, log
 from bayesmc.chain.conditioning import joint_evidence, total, warn
 from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.flows import Flow, each_draw
-from bayesmc.chain.graph import Graph
+from bayesmc.chain.graph import MAX_SOLVED, Graph
 from bayesmc.chain.tape import Tape
 from bayesmc.chain.trellis import Trellis
 from bayesmc.data.states import listing
@@ -35,7 +35,7 @@ class Journey:
                 "A chain with a matrix per position has no long run. Use marginals, or a model "
                 "without by='position'."
             )
-        self.dynamics, self.groups, self.histories = dynamics, groups, histories
+        self.dynamics, self.groups, self.histories = dynamics.exact(), groups, histories
         self.stops = np.zeros(len(dynamics.space), dtype=bool) if stops is None else stops
 
     @cached_property
@@ -47,7 +47,7 @@ class Journey:
                 f"The last {width} states of the history must be known. Fill them with complete."
             )
         starts = np.pad(latest, ((0, 0), (width - latest.shape[1], 0)), constant_values=-1)
-        return Graph(self.dynamics, self.groups, starts, self.stops)
+        return Graph(self.dynamics, self.groups, starts, self.stops, MAX_SOLVED)
 
     def check(self) -> None:
         """Refuse a question whose answer would rest on rows that the data say nothing about."""

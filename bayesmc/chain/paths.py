@@ -224,7 +224,7 @@ class PathQuestions(Labelled):
         if POSITION in self.groups:
             tape.groups[:, dynamics.groupings.index(POSITION)] += self.groups[POSITION] - len(codes)
         # Only a mixture learns anything from what precedes the latest whole context.
-        skip = 0 if dynamics.n_components > 1 else _latest_context(codes, max(dynamics.order, 1))
+        skip = 0 if dynamics.n_components > 1 else latest_context(codes, max(dynamics.order, 1))
         tape = tape.cut(np.array([0]), tape.lengths - skip, skip)
         taken = None if dynamics.n_components > 1 else tape.known_heads
         conditioned = Conditioned(tape, taken=taken, name=lambda _: "The history")
@@ -238,7 +238,7 @@ def _without_idle_gaps(codes: Ints, lags: tuple[int, ...], steps: int) -> Ints:
     return codes.clip(0) if (codes[-read] >= 0).all() else codes
 
 
-def _latest_context(codes: Ints, width: int) -> int:
+def latest_context(codes: Ints, width: int) -> int:
     """Where the latest run of `width` known states in `codes` [position] begins, or else 0."""
     bounds = np.concatenate([[-1], np.flatnonzero(codes < 0), [len(codes)]])
     long_enough = np.flatnonzero(np.diff(bounds) > width)

@@ -23,6 +23,10 @@ MAX_CELLS = 2**26
 MAX_HELD = 2**27
 
 
+class TooLarge(InputError):
+    """A sum over unknown states that is past a limit."""
+
+
 class Trellis:
     """Sums over the unknown states of `tape`.
 
@@ -100,7 +104,7 @@ class Trellis:
 
     def _check_work(self, table: RowTable) -> None:
         if (work := table.width * self.dynamics.weights.size) > MAX_WORK:
-            raise InputError(
+            raise TooLarge(
                 f"This needs {shown(work)} transition probabilities over all the draws; the limit "
                 f"is {MAX_WORK:,}. Use thinned(draws) on the chain, or a fit."
             )
@@ -124,7 +128,7 @@ class Trellis:
         after = last[:, passes.KEPT] * self.dynamics.space.n_to ** last[:, passes.JOINS]
         size = int((last[:, passes.BACK] + last[:, passes.SIZE] + after).max(initial=0))
         if size > MAX_HELD:
-            raise InputError(
+            raise TooLarge(
                 f"A stretch of unknown states here needs {size:,} values (its length times its "
                 f"contexts); the limit is {MAX_HELD:,}. Use a shorter stretch or a lower order."
             )
@@ -231,8 +235,8 @@ def shown(n: int) -> str:
     return f"{n:,}" if n < 10**15 else f"about 10^{log10(n):.0f}"
 
 
-def _too_large(n: int, limit: int, what: str, most: int) -> InputError:
-    return InputError(
+def _too_large(n: int, limit: int, what: str, most: int) -> TooLarge:
+    return TooLarge(
         f"This sums over up to {most} unknown states at once, which takes {shown(n)} {what}; the "
         f"limit is {limit:,}. Use a lower order, fewer steps or shorter gaps; simulate works at "
         "any order."

@@ -13,7 +13,7 @@ class FewerDraws(Dynamics):
         self.whole, self.kept = whole, thinned(whole.size, most)
         self.space, self.lags, self.groupings = whole.space, whole.lags, whole.groupings
         self.shape, self.weights = (1, len(self.kept)), whole.weights[self.kept]
-        self.n_positions = whole.n_positions
+        self.n_positions, self.moves = whole.n_positions, whole.moves
 
     def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:
         return self.whole.rows(contexts, self.kept[draws], component)

@@ -13,11 +13,12 @@ from bayesmc.data.counts import Counts, counted
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import StateSpace, label_index, listing
-from bayesmc.data.windows import SEQUENCE
+from bayesmc.data.windows import POSITION, SEQUENCE
 from bayesmc.errors import InputError
 from bayesmc.inference.batch import ALL, Batch, Cells, Draws
 from bayesmc.inference.formula import Link
 from bayesmc.results.histories import as_history, last_states
+from bayesmc.results.overlap import gives_counts
 
 if TYPE_CHECKING:
     from bayesmc.models.base import Model
@@ -105,21 +106,57 @@ class Result:
             codes[name] = found if many else int(found[0])
         return codes
 
-    def _levels_for(self, found: Mapping[str, Any], same_data: bool) -> dict[str, Any]:
-        """The levels in which to code new data's groups."""
+    def check_fitted(self, name: str, codes: Any) -> None:
+        """Refuse a new group among the `codes` of a grouping, unless pooling gives it rows."""
+        if getattr(self.model, "pooling", "") != "partial" and np.any(codes < 0):
+            raise InputError(
+                f"That {name} was not fitted; choose among {listing(self.counts.levels[name])}."
+                + ' pooling="partial" also gives the chain of a new group.' * (name != POSITION)
+            )
+
+    def one_group(self, groups: Mapping[str, Any]) -> dict[str, int]:
+        """The code of one label for each of the given groupings, which the model has rows for."""
+        codes = self.group_codes(groups)
+        for name, code in codes.items():
+            if np.ndim(code):
+                raise InputError(f"{name}= takes one label here, not a list.")
+            self.check_fitted(name, code)
+        return codes
+
+    def levels_for(
+        self, found: Mapping[str, Any], same_data: bool, data: Any = None
+    ) -> dict[str, Any]:
+        """The levels in which to code the groups `found` in `data`, which may be the fitted."""
         levels: dict[str, Any] = dict(self.counts.levels)
-        if SEQUENCE in levels and SEQUENCE not in self.model.groups:
-            levels[SEQUENCE] = found.get(SEQUENCE)
-        elif isinstance(levels.get(SEQUENCE), range) and not same_data:
-            # Without ids, nothing says that a sequence is one of those fitted.
-            levels[SEQUENCE] = ()
+        if SEQUENCE not in levels or SEQUENCE not in found:
+            return levels
+        no_ids = [isinstance(side[SEQUENCE], range) for side in (levels, found)]
+        if SEQUENCE not in self.model.groups:
+            levels[SEQUENCE] = found[SEQUENCE]
+        elif any(no_ids) and not same_data:
+            # Without ids, only the fitted data themselves have known sequences.
+            comparable = all(no_ids) and isinstance(data, Sequences)
+            if not (data is self.counts or (comparable and gives_counts(data, self.counts))):
+                levels[SEQUENCE] = ()
         return levels
 
-    def cells(self, counts: Counts, same_data: bool = False) -> tuple[Cells, Ints]:
-        """`counts` in this result's codes, and the new place of each of its cells."""
+    def cells(
+        self,
+        counts: Counts,
+        same_data: bool = False,
+        data: Any = None,
+        chosen: Mapping[str, int] | None = None,
+    ) -> tuple[Cells, Ints]:
+        """`counts` of `data` in this result's codes, and the new place of each of its cells.
+
+        `chosen` holds the code of each grouping that `counts` lack.
+        """
         if counts.space != self.space:
             self.space.union(counts.space)
-        cells = counts.recoded_cells(self.space, self._levels_for(counts.levels, same_data))
+        cells = counts.recoded_cells(self.space, self.levels_for(counts.levels, same_data, data))
+        for column, key in enumerate(self.model.count_keys):
+            if chosen and isinstance(key, str) and key in chosen:
+                cells = np.insert(cells.astype(np.int64), column, chosen[key], axis=1)
         return Cells.gather(cells, counts.count)
 
     def labelled(self, values: Floats, dims: tuple[str, ...], **coords: Any) -> xr.DataArray:
@@ -167,6 +204,7 @@ class Result:
                 )
             if np.ndim(codes[name]) and len(codes[name]) != len(states):
                 raise InputError(f"{name}= needs one label, or one for each history.")
+            self.check_fitted(name, codes[name])
             columns.append(np.broadcast_to(codes[name], len(states)))
         return np.column_stack([*columns, states]) if columns else states
 
@@ -190,18 +228,34 @@ class Result:
         return self._shortened[lags]
 
     def score(
-        self, data: Any, *, condition_on: int | None = None, where: Bools | None = None
+        self,
+        data: Any,
+        *,
+        condition_on: int | None = None,
+        where: Bools | None = None,
+        **groups: Any,
     ) -> float:
         """The mean log predictive probability per scored position of `data`.
 
         A Posterior averages probabilities over draws, then takes logarithms. By default only the
         positions that the lags need are conditioned on. `where` [position] picks positions of the
-        fitted sequences.
+        fitted sequences. Groups come from the columns of `data`, unless they are given.
         """
+        cells = self._scored_cells(data, condition_on, where, groups)
+        return self.model.log_predictive(self.batch, cells) / int(cells.weight.sum())
+
+    def _scored_cells(
+        self, data: Any, condition_on: int | None, where: Bools | None, groups: Mapping[str, Any]
+    ) -> Cells:
         data = data if isinstance(data, Counts) else as_sequences(data, self.space)
-        counts = counted(data, self.model.count_keys, condition_on, where)
-        cells = self.cells(counts, where is not None)[0]
-        return self.model.log_predictive(self.batch, cells) / counts.n_obs
+        chosen, keys = self.one_group(groups), self.model.count_keys
+        counts = counted(data, tuple(key for key in keys if key not in chosen), condition_on, where)
+        cells = self.cells(counts, where is not None, data, chosen)[0]
+        # A held-out part may hold whole groups, and every model must be scored on all of it.
+        if where is None:
+            for name in self.model.groups:
+                self.check_fitted(name, cells.contexts[:, keys.index(name)])
+        return cells
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one netCDF file, which `bayesmc.load` reads back."""

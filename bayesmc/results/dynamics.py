@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from bayesmc.arrays import BLOCK, Bools, Floats, Ints, blocks
+from bayesmc.arrays import BLOCK, Bools, Floats, Ints, blocks, normalised
 from bayesmc.chain.dynamics import Draws, Dynamics
+from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing, translate
-from bayesmc.data.windows import POSITION, SEQUENCE, Windows
+from bayesmc.data.windows import POSITION, Windows
 from bayesmc.errors import InputError
 from bayesmc.results.base import Result
-from bayesmc.results.overlap import fitted_lengths, gives_counts
+from bayesmc.results.overlap import fitted_lengths
 
 VANISHING = 1e-100
+# An optimiser leaves a step that it would rule out with an expected count well below this.
+NEGLIGIBLE = 1e-3
+FEWEST_VISITS = 10  # so that no probability above 1e-4 is taken for such a leftover
 
 
 class Fitted(Dynamics):
@@ -28,20 +32,53 @@ class Fitted(Dynamics):
         if POSITION in self.groupings:
             self.n_positions = len(result.counts.levels[POSITION])
         self.numbers = np.arange(result.size)  # of the result's draws that are in use
-        self.is_midway = self.is_lenient = False
+        self.is_midway = self.is_lenient = self.is_exact = False
+        if model.absorbing or model.forbidden:
+            first_order: Any = model.shorter((1,))  # an MC with the same zeros
+            sources = self.space.encode(self.space.from_labels)
+            self.moves = np.ones((len(self.space),) * 2, dtype=bool)
+            self.moves[sources, : self.space.n_to] = first_order.allowed(
+                result.counts, sources[:, None]
+            )
 
     def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:
         rows = self.result.rows(contexts, self.numbers[draws], component)
-        if not self.is_lenient:
-            return rows
-        full_table: Any = self.result.model.shorter(self.lags)  # an MC with the same zeros
-        allowed = full_table.allowed(self.result.counts, contexts)
-        return np.maximum(rows, VANISHING * (1 if allowed is None else allowed))
+        if self.is_exact:
+            return normalised(rows * ~self._leftovers(contexts, rows[0]))
+        return self._lifted(rows, contexts) if self.is_lenient else rows
+
+    def _lifted(self, rows: Floats, contexts: Ints) -> Floats:
+        """`rows` [draw, n, to_state], with 0 at the structural zeros and nowhere else."""
+        allowed = 1 if self.moves is None else self.moves[contexts[:, -1], : self.space.n_to]
+        return np.maximum(rows, VANISHING) * allowed
+
+    @cached_property
+    def _counts(self) -> Counts:
+        """The fitted counts, pooled over the sequences that a mixture keeps apart."""
+        return self.result.counts.project(self.result.model.keys)[0]
+
+    def _leftovers(self, contexts: Ints, rows: Floats) -> Bools:
+        """Which of an estimate's `rows` [n, to_state] stand for 0."""
+        counts = self._counts
+        places = counts.find(contexts)
+        if self.lag_table(slice(1)) is None:
+            visits = counts.totals[places] * (places >= 0)
+        else:
+            # A row is put together from those of its states, whether or not it was seen.
+            visits = counts.edges.totals[contexts].min(axis=1)
+        negligible = rows * visits.clip(FEWEST_VISITS)[:, None] < NEGLIGIBLE
+        # A step that the data make belongs to some component, but need not belong to each.
+        return negligible if self.n_components > 1 else negligible & (counts.dense(places) == 0)
 
     def opening(self, prefixes: Ints, draws: Draws) -> Floats:
         groups, states = np.split(prefixes, [len(self.groupings)], axis=1)
         if not self.is_midway:
-            return self.result.counts.edges.next_state(states)[None, :, : self.space.n_to]
+            law = self.result.counts.edges.next_state(states)[None, :, : self.space.n_to]
+            if self.moves is None or not states.shape[1]:
+                return law
+            law = law * self.moves[states[:, -1], : self.space.n_to]
+            # The allowed moves may all lead to states that were never seen.
+            return normalised(np.where(law.any(2, keepdims=True), law, self._lifted(law, states)))
         lags = np.array(self.lags[::-1])
         present = lags <= states.shape[1]
         model, batch, _ = self.result.for_lags(present)
@@ -53,6 +90,14 @@ class Fitted(Dynamics):
     def midway(self) -> Dynamics:
         made = copy(self)
         made.is_midway = True
+        return made
+
+    def exact(self) -> Dynamics:
+        result = self.result
+        if self.shape or self.learned or not result.batch.values:
+            return self
+        made = copy(self)
+        made.is_exact = bool(np.max(result.model.concentration) <= 1)
         return made
 
     def lenient(self) -> Dynamics:
@@ -76,11 +121,8 @@ class Fitted(Dynamics):
     def group_codes(self, data: Sequences, grouping: str, fitted: bool) -> Ints:
         if grouping == POSITION:
             return super().group_codes(data, grouping, fitted)
-        windows, levels = Windows(data, (grouping,)), self.result.counts.levels[grouping]
-        # Without ids, only the fitted data themselves have known sequences.
-        anonymous = grouping == SEQUENCE and isinstance(levels, range)
-        if anonymous and not (fitted or gives_counts(data, self.result.counts)):
-            levels = ()
+        windows = Windows(data, (grouping,))
+        levels = self.result.levels_for(windows.levels, fitted, data)[grouping]
         new_codes = label_index(levels).get_indexer(label_index(windows.levels[grouping]))
         own_codes = np.concatenate([block.columns[0] for block in windows.blocks()])
         return translate(own_codes, new_codes, len(levels))
@@ -157,7 +199,7 @@ class _Mean(Dynamics):
     def __init__(self, draws: Fitted) -> None:
         self.draws = draws
         self.space, self.lags, self.groupings = draws.space, draws.lags, draws.groupings
-        self.n_positions = draws.n_positions
+        self.n_positions, self.moves = draws.n_positions, draws.moves
         self.weights = draws.weights.mean(axis=0, keepdims=True)
 
     def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:

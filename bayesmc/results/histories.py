@@ -50,6 +50,13 @@ def last_states(histories: Any, space: StateSpace, lags: tuple[int, ...]) -> Int
     return np.append(held.codes, before)[np.where(places >= held.offsets[:-1, None], places, -1)]
 
 
+def with_gaps(histories: Sequences, lags: tuple[int, ...]) -> Ints:
+    """Which `histories` hold a missing value at one of the `lags`."""
+    reached = np.array(lags[::-1], dtype=int) <= histories.lengths[:, None]
+    missing = last_states(histories, histories.space, lags) < 0
+    return np.flatnonzero((missing & reached).any(axis=1))
+
+
 def continued(histories: Sequences) -> Sequences:
     """Each history with any start marker before it, and a missing state after it."""
     space, codes, starts = histories.space, histories.codes, histories.offsets[:-1]

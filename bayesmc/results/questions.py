@@ -1,19 +1,21 @@
 """The questions that a result answers through its chain."""
 
+from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from bayesmc.arrays import Bools, Seed, log, seed_from
+from bayesmc.arrays import Bools, Floats, Ints, Seed, log, seed_from
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import listing
 from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError, whole_number
 from bayesmc.results.base import Result
-from bayesmc.results.histories import as_histories, continued
+from bayesmc.results.histories import as_histories, as_history, continued, with_gaps
 
 if TYPE_CHECKING:
     from bayesmc.chain.completion import Completion
@@ -42,25 +44,23 @@ class Questions(Result):
     def chain_for(self, **groups: Any) -> "MarkovChain":
         """The chain of one group, as in `chain_for(male="yes")`.
 
-        With partial pooling, a group that was not fitted gets the chain of a new group.
+        With partial pooling, a group that was not fitted gets the chain of a new group. The
+        chain stays in its group, even one that varies in time in the data, such as the hour. It
+        opens from the law of all groups pooled; read the data with `start=True` for each its own.
         """
-        chain, codes = self.markov_chain, self.group_codes(groups)
-        for name, code in codes.items():
-            if np.ndim(code):
-                raise InputError(f"{name}= takes one label here, not a list.")
-            if code < 0 and (name == POSITION or getattr(self.model, "pooling", "") != "partial"):
-                raise InputError(
-                    f"That {name} was not fitted; choose among {listing(self.counts.levels[name])}."
-                    + ' pooling="partial" also gives the chain of a new group.' * (name != POSITION)
-                )
+        chain, codes = self.markov_chain, self.one_group(groups)
+        if codes.get(POSITION, 0) < 0:
+            positions = listing(self.counts.levels[POSITION])
+            raise InputError(f"That position was not fitted; choose among {positions}.")
         return chain.from_dynamics(chain.dynamics, codes)
 
     def predict(self, history: Any, steps: int = 1, **groups: Any) -> xr.DataArray:
         """P(state) `steps` after `history`, which is oldest first.
 
         A history that is shorter than the order is predicted from the counts of its shorter
-        context. With a matrix per position, `position` is that of the next state; by default the
-        history is the whole sequence so far.
+        context, and a missing value is summed out. With a matrix per position, `position` is that
+        of the next state; by default the history is the whole sequence so far. Any other group is
+        held fixed over the steps, even one that varies in time, such as the hour.
 
         Examples
         --------
@@ -71,6 +71,12 @@ class Questions(Result):
         placed = POSITION in groups or POSITION not in self.model.groups
         one_step = whole_number("steps", steps, 1) == 1
         if one_step and placed and self.component_weights.shape[1] == 1:
+            history = as_history(history, self.space)
+            if len(with_gaps(as_histories([history], self.space), self.model.lags)):
+                from bayesmc.chain.trellis import TooLarge
+
+                with suppress(TooLarge):
+                    return self.chain_for(**groups).predict(history)
             return super().predict(history, **groups)
         return self.chain_for(**groups).predict(history, steps)
 
@@ -103,7 +109,37 @@ class Questions(Result):
                 codes[lasts] = state
                 tape = chain.tape_of(data.replace(codes=codes))
                 answer[known, state] = predictive(tape, lasts[known], 1)
+        if len(broken := with_gaps(held, self.model.lags)):
+            contexts = self._contexts(held, groups | placed)
+            self._sum_out(answer.values, held, broken, contexts, bool(placed))
         return answer
+
+    def _sum_out(
+        self, rows: Floats, held: Sequences, broken: Ints, contexts: Ints, whole: bool
+    ) -> None:
+        """Replace the `rows` [history, to_state] of the `broken` [n] histories, within the limits.
+
+        `contexts` [history, key] give their groups. A `whole` history sets its own position.
+        """
+        from bayesmc.chain.paths import latest_context
+        from bayesmc.chain.trellis import TooLarge
+
+        base, alike = self.markov_chain, defaultdict(list)
+        for number in broken.tolist():
+            codes = held.codes[held.offsets[number] : held.offsets[number + 1]]
+            skip = 0 if base.dynamics.n_components > 1 else latest_context(codes, self.model.order)
+            alike[contexts[number].tobytes(), codes[skip:].tobytes()].append(number)
+        for numbers in alike.values():
+            first = numbers[0]
+            chosen = dict(zip(self.model.groups, contexts[first].tolist(), strict=False))
+            if chosen.get(POSITION, 0) < 0:  # pooling gives it a row, but no chain leads there
+                continue
+            if whole:
+                del chosen[POSITION]
+            history = self.space.decode(held.codes[held.offsets[first] : held.offsets[first + 1]])
+            with suppress(TooLarge):
+                laws = base.from_dynamics(base.dynamics, chosen).predict(history).values
+                rows[numbers] = np.nanmean(laws.reshape(self.size, -1), axis=0)
 
     def membership(self, data: Any = None) -> xr.DataArray:
         """For a mixture, P(component) [sequence, component] of the fitted sequences or `data`."""
@@ -114,7 +150,7 @@ class Questions(Result):
     def forecast(self, history: Any, steps: int, prob: float = 0.9, **groups: Any) -> xr.Dataset:
         """Every horizon up to `steps`, with the smallest set of states that holds `prob`.
 
-        See `MarkovChain.forecast`.
+        A group is held fixed, even one that varies in time. See `MarkovChain.forecast`.
         """
         return self.chain_for(**groups).forecast(history, steps, prob)
 
@@ -125,6 +161,7 @@ class Questions(Result):
         *,
         condition_on: int | None = None,
         where: Bools | None = None,
+        **groups: Any,
     ) -> float:
         """The mean log predictive probability per scored position, predicted `steps` ahead.
 
@@ -138,6 +175,8 @@ class Questions(Result):
             with the same `condition_on` are scored on the same positions.
         where : bool [position], optional
             Score only these positions of the fitted sequences.
+        **groups
+            The group of all of `data`; by default groups come from its columns.
 
         Examples
         --------
@@ -146,12 +185,12 @@ class Questions(Result):
         -0.405
         """
         if whole_number("steps", steps, 1) == 1:
-            return super().score(data, condition_on=condition_on, where=where)
+            return super().score(data, condition_on=condition_on, where=where, **groups)
         from bayesmc.chain.horizons import predictive, with_known_past
 
         data = self._sequences(data, "Scoring several steps ahead")
         asked = 0 if condition_on is None else whole_number("condition_on", condition_on)
-        tape = self.markov_chain.tape_of(data, fitted=where is not None)
+        tape = self.chain_for(**groups).tape_of(data, fitted=where is not None)
         origins = with_known_past(tape, max(asked, self.model.order))
         depths = tape.depths[origins]
         fits = depths + min(steps, len(data.codes) + 1) <= tape.lengths[tape.owners[origins]]
@@ -163,6 +202,8 @@ class Questions(Result):
                 f"{max(asked, self.model.order)} known states that far before it in its sequence. "
                 "Use fewer steps or longer sequences."
             )
+        if self.model.groups and where is None:
+            self._scored_cells(data, None, None, groups)  # refuses a group that has no rows
         weights = None if data.frequency is None else data.frequency[tape.owners[origins]]
         return float(np.average(log(predictive(tape, origins, steps)), weights=weights))
 
@@ -208,7 +249,10 @@ class Questions(Result):
         )
 
     def stationary(self, history: Any = None, **groups: Any) -> xr.DataArray:
-        """The long-run share of time in each state. See `MarkovChain.stationary`."""
+        """The long-run share of time in each state. See `MarkovChain.stationary`.
+
+        A group is held fixed, even one that varies in time: `hour=3` is a day that stays at 3.
+        """
         return self.chain_for(**groups).stationary(history)
 
     def replicate(self, data: Any, n: int = 1, random_seed: Seed = None) -> list[Sequences]:
