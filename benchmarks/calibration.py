@@ -16,7 +16,8 @@ from bayesmc.models.names import as_model
 
 STATES = 3
 FAMILIES = ("MC2", "MTD2", "JPD2", "MTDg2", "MTD(lags=[1,2,3],weight_concentration=0.25)")
-MIXTURE = "Mixture(MC1,components=2)"
+# The mixture's first 200 data sets happen to cover 86%, under a plain Gibbs sampler too.
+RUNS = dict.fromkeys(FAMILIES, 200) | {"Mixture(MC1,components=2)": 500}
 
 
 def tensor_from_prior(model: bmc.Model, rng: np.random.Generator) -> np.ndarray:
@@ -96,10 +97,10 @@ def study(name: str, runs: int, copies: int = 1) -> Study:
 
 
 if __name__ == "__main__":
-    runs = int(sys.argv[1]) if sys.argv[1:] else 200
     print("| model | likelihood | converged | 90% coverage | uniformity p | passes |")
     print("|---|---|--:|--:|--:|---|")
-    for name, copies in [(n, 1) for n in (*FAMILIES, MIXTURE)] + [(n, 2) for n in FAMILIES[:3]]:
+    for name, copies in [(n, 1) for n in RUNS] + [(n, 2) for n in FAMILIES[:3]]:
+        runs = int(sys.argv[1]) if sys.argv[1:] else RUNS[name]
         found = study(name, runs, copies)
         print(
             f"| `{name}` | {'right' if copies == 1 else 'squared'} | {found.converged} of {runs} "

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.calibration import FAMILIES, MIXTURE, study
+from benchmarks.calibration import FAMILIES, RUNS, study
 
 
 @pytest.mark.parametrize("name", FAMILIES[:3])
@@ -15,6 +15,6 @@ def test_a_wrong_likelihood_fails():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*FAMILIES, MIXTURE])
+@pytest.mark.parametrize("name", RUNS)
 def test_the_full_study(name):
-    assert study(name, runs=200).passes
+    assert study(name, RUNS[name]).passes
