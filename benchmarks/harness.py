@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
     def __str__(self) -> str:
         met = self.ratio <= self.target if self.at_most else self.ratio >= self.target
-        ratio = f"{self.ratio:,.0f}" if self.ratio >= 20 else f"{self.ratio:.1f}"
+        ratio = f"{self.ratio:,.{0 if self.ratio >= 20 else 1 if self.ratio >= 2 else 2}f}"
         target = f"{'≤' if self.at_most else '≥'} {self.target:g}×{'' if met else ', missed'}"
         return f"| {' | '.join([*self[:4], ratio + '×', target])} |"
 

@@ -60,12 +60,19 @@ def reading(scratch: Path) -> Iterator[Row]:
     n, path = 10**7, scratch / "rows.csv"
     states = pd.Categorical.from_codes(series(n, 4), ["north", "east", "south", "west"])
     frame = pd.DataFrame({"id": np.arange(n) // 50, "time": np.arange(n) % 50, "state": states})
-    layouts = {"one column": {}, "id, time and state": {"id": "id", "time": "time"}}
+    stamps = pd.date_range("2024-01-01", periods=50, freq="h").strftime("%Y-%m-%dT%H:%M:%S")
+    frame["case"] = pd.Categorical.from_codes(frame["id"], [f"c{i}" for i in range(n // 50)])
+    frame["stamp"] = pd.Categorical.from_codes(frame["time"], stamps)
+    layouts = {
+        "one column": {},
+        "numeric id and time": {"id": "id", "time": "time"},
+        "text id and ISO time": {"id": "case", "time": "stamp"},
+    }
     for title, options in layouts.items():
-        frame[[*options, "state"]].to_csv(path, index=False)
-        theirs, rows = best_of(2, lambda: len(pd.read_csv(path)))
+        frame[[*options.values(), "state"]].to_csv(path, index=False)
+        theirs, rows = best_of(5, lambda: len(pd.read_csv(path)))
         ours, counts = best_of(
-            2, lambda o=options: bmc.Counts(bmc.read(path, state="state", **o), 2)
+            5, lambda o=options: bmc.Counts(bmc.read(path, state="state", **o), 2)
         )
         assert counts.n_obs == rows - 2 * counts.edges.n_sequences
         yield slowdown(

@@ -72,7 +72,7 @@ class Packing:
             if skip is not None:
                 # Arithmetic sends skipped rows to a spare bin far faster than a mask removes them.
                 keys = keys + skip * (self.span - keys)
-            totals = np.bincount(keys, weights, self.span)[: self.span]
+            totals = _bincount(keys, weights, self.span + 1)[: self.span]
             distinct = np.flatnonzero(totals)
             return distinct, totals[distinct].astype(np.int64)
         if skip is not None:
@@ -93,6 +93,14 @@ class Packing:
 
     def _dense(self, n: int) -> bool:
         return self.span <= 4 * n + 4096
+
+
+def _bincount(keys: Keys, weights: Ints | None, size: int) -> NDArray[Any]:
+    if keys.itemsize > 1 or weights is not None or len(keys) < 2**16 or len(keys) % 2:
+        return np.bincount(keys, weights, size)
+    # Counting bytes two at a time takes half as long.
+    pairs = np.bincount(keys.view(np.uint16), minlength=256 * size).reshape(size, 256)[:, :size]
+    return pairs.sum(axis=0) + pairs.sum(axis=1)
 
 
 def distinct_rows(rows: Ints) -> tuple[Ints, Ints]:

@@ -123,13 +123,17 @@ class Delimited:
             places = range(self.width)
             types = {place: kind for place in places if (kind := self._fast_type(place))}
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                frame = self._parse(str(self.file.path.absolute()), types)
+                # Skipping spaces slows pandas by a fifth, and labels are trimmed later anyway.
+                skipping = self.spaced or self.separator == " " or b'"' in self.file.start
+                frame = self._parse(str(self.file.path.absolute()), types, skipping)
             if all(self._lost_nothing(place, frame[place]) for place in places):
                 return frame
         with self.file.open() as stream:
             return self._parse(stream, "str")
 
-    def _parse(self, source: Any, types: str | dict[int, str], **more: Any) -> Any:
+    def _parse(
+        self, source: Any, types: str | dict[int, str], skipping: bool = True, **more: Any
+    ) -> Any:
         return pd.read_csv(
             source,
             sep=r"\s+" if self.separator == " " else self.separator,
@@ -142,7 +146,7 @@ class Delimited:
             keep_default_na=False,
             na_values=[""],
             skip_blank_lines=False,
-            skipinitialspace=True,
+            skipinitialspace=skipping,
             **more,
         )
 
@@ -171,7 +175,7 @@ class Delimited:
         """Whether inferring the column's type kept all its labels apart, as 007 from 7."""
         dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
         if isinstance(dtype, pd.StringDtype):
-            return True
+            return column.dtype != "category" or not column.cat.categories.str.startswith(" ").any()
         if dtype.kind not in ("i" if self._is(place, "id") else "if"):
             return False
         if self._is(place, "time"):
@@ -188,7 +192,9 @@ class Delimited:
 
             def search(part: slice) -> bool:
                 block = data[4 * part.start : 4 * part.stop + 2]
-                zero = ((block[:-2] == mark) | (block[:-2] == ord('"'))) & (block[1:-1] == ord("0"))
+                zero = block[:-2] == mark
+                zero |= block[:-2] == ord('"')
+                zero &= block[1:-1] == ord("0")
                 return bool(zero.any() and (zero & (block[2:] - np.uint8(ord("0")) < 10)).any())
 
             self._padded[later_column] = any(by_blocks(search, len(data) // 4 + 1))
