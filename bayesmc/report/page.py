@@ -16,6 +16,7 @@ from bayesmc.data.display import facts
 from bayesmc.errors import InputError
 from bayesmc.files import PathLike, replacing
 from bayesmc.inference.criteria import GOOD_K
+from bayesmc.progress import progress
 from bayesmc.report import predictive, standing
 from bayesmc.report.estimates import Estimates
 from bayesmc.report.marks import Curves, Scale
@@ -36,7 +37,7 @@ class Standing(NamedTuple):
 
 
 def write_report(result: Comparison, path: PathLike) -> None:
-    with replacing(path) as draft:
+    with replacing(path) as draft, progress("Writing the report"):
         draft.write_text(page(result), encoding="utf-8", errors="backslashreplace")
 
 

@@ -18,6 +18,7 @@ from bayesmc.data.readers.table import Table
 from bayesmc.data.readers.tallies import as_matrix, count_columns, read_counts
 from bayesmc.data.sequences import Sequences
 from bayesmc.errors import InputError
+from bayesmc.progress import progress
 
 
 def read(
@@ -101,8 +102,12 @@ def read(
     options = Options(**{name: value for name, value in locals().items() if name != "source"})
     if not is_file(source):
         return _read_table(Table.from_frame(source), options)
-    file = File(source, encoding)
-    kind = kind_of(file, options)
+    with progress("Reading"):
+        return _read_file(File(source, encoding), options)
+
+
+def _read_file(file: File, options: Options) -> Sequences | Counts:
+    kind, skip = kind_of(file, options), options.skip
     if kind == "fasta":
         labeller = Labeller(fasta_options(file.lines_after(skip or 0), options))
         return _finished(read_fasta(next(records(file, skip or 0)), labeller), labeller)
