@@ -16,15 +16,19 @@ _QUICK_CELLS = 8000
 def suitable_models(data: Sequences | Counts) -> list[str]:
     """Names of models that these data can support and that run quickly at their size."""
     m = max(2, data.space.n_to)
-    reach, n = _reach(data, m)
-    if not reach:
+    n = data.n_obs if isinstance(data, Counts) else Counts(data, 1).n_obs
+    # One lag past what a full table could fill, while the contexts stay few enough to be quick.
+    filled = min(_LONGEST, max(2, min(int(log(1 + n / 10, m)) + 1, int(log(70_000, m)) - 1)))
+    # Backoff needs no full table, so it may look further.
+    longest = _affordable(data, n, max(filled, 4 * (n <= _PLENTY)))
+    if not longest:
         return ["MC0"]
-    orders = sorted({0, 1, min(2, reach), min(3, reach), reach})
-    names = [f"MC{k}" for k in orders if k <= 1 or m**k <= n]
+    reach = min(filled, longest)
+    names = [f"MC{k}" for k in range(reach + 1) if k <= 1 or m**k <= n]
     if reach > 1:
         names += [f"MTD{k}" for k in sorted({2, min(3, reach)}) if m <= 30 and m**k <= 10**4]
         names += ["MTDg2"] * (m <= 8 and n <= 10**4) + ["JPD2"] * (m <= 20)
-    depth = reach if n <= _PLENTY else 1
+    depth = longest if n <= _PLENTY else 1
     while depth > 1 and len(counted(data, ordered_keys(range(1, depth + 1))).count) > _QUICK_CELLS:
         depth -= 1
     names += [f"Backoff{depth}"] * (depth > 1)
@@ -36,17 +40,12 @@ def suitable_models(data: Sequences | Counts) -> list[str]:
     return names
 
 
-def _reach(data: Sequences | Counts, m: int) -> tuple[int, int]:
-    """The longest order worth asking about, and the observations at order 1."""
+def _affordable(data: Sequences | Counts, n: int, most: int) -> int:
+    """The longest order up to `most` that keeps enough of the `n` observations of order 1."""
     if isinstance(data, Counts):
-        return sum(lag == place + 1 for place, lag in enumerate(data.lags)), data.n_obs
-    n = Counts(data, 1).n_obs
-    if not n:
-        return 0, 0
-    # Go one lag past what a full table could fill, while the contexts stay few enough to be quick.
-    wanted = min(_LONGEST, max(2, int(log(n / 10, m)) + 1), max(2, int(log(70_000, m)) - 1))
-    reach = 1
+        return min(most, sum(lag == place + 1 for place, lag in enumerate(data.lags)))
+    order = min(1, n)
     # A second lag is worth half of the observations, and further ones a fifth.
-    while reach < wanted and Counts(data, reach + 1).n_obs >= (0.5 if reach == 1 else 0.8) * n:
-        reach += 1
-    return reach, n
+    while 0 < order < most and Counts(data, order + 1).n_obs >= (0.5 if order == 1 else 0.8) * n:
+        order += 1
+    return order
