@@ -1,6 +1,6 @@
 """Simulation-based calibration of the hierarchical posteriors (Talts et al. 2018).
 
-    python benchmarks/calibration_hierarchical.py [RUNS]
+    python -m benchmarks.calibration_hierarchical [RUNS]
 
 Each run draws strengths and rows from the prior, simulates sequences, samples, and ranks the truth
 among the draws. A right sampler gives uniform ranks. The last study counts every observation

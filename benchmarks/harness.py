@@ -35,7 +35,8 @@ class Row(NamedTuple):
         met = self.ratio <= self.target if self.at_most else self.ratio >= self.target
         ratio = f"{self.ratio:,.{0 if self.ratio >= 20 else 1 if self.ratio >= 2 else 2}f}"
         target = f"{'≤' if self.at_most else '≥'} {self.target:g}×{'' if met else ', missed'}"
-        return f"| {' | '.join([*self[:4], ratio + '×', target])} |"
+        sense = "the cost" if self.at_most else "as fast"
+        return f"| {' | '.join([*self[:4], f'{ratio}× {sense}', target])} |"
 
 
 HEADER = "| work | against | bayesmc | other | ratio | target |\n|---|---|--:|--:|--:|--:|"

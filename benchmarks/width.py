@@ -6,6 +6,7 @@ A call that takes much more than ten times as long on ten times the data grows t
 import sys
 import time
 import warnings
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -94,9 +95,12 @@ def timed(call: Callable[[], Any]) -> str:
 
 
 if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", choices=list(SHAPES), help="by default, all")
+    shapes = parser.parse_args().shapes or SHAPES
     warnings.simplefilter("ignore")
     print("| shape | call | small | 10× |\n|---|---|--:|--:|")
-    for shape in sys.argv[1:] or SHAPES:
+    for shape in shapes:
         with TemporaryDirectory() as folder:
             pairs = zip(*(calls(shape, scale, Path(folder)) for scale in (1, 10)), strict=True)
             for (name, small), (_, large) in pairs:

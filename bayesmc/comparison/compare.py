@@ -89,6 +89,8 @@ def compare(
         *(condition_on, parameter_count, posterior, method, leave_out, folds, holdout, split),
         *(horizon, sensitivity, draws, tune, chains, seed_from(random_seed)),
     )
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}.")
     data, notes = sequences_or_counts(data), []
     chosen = _distinct(as_models(suitable_models(data) if models is None else models))
     if models is None:

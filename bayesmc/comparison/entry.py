@@ -78,8 +78,9 @@ def _criteria(
     post: Posterior, counts: Counts, options: Options, progressbar: bool
 ) -> tuple[Elpd, Elpd, str]:
     if options.leave_out != "sequence":
-        exact = np.isnan(post.pointwise.pareto_k).all()
-        return post.loo(), post.waic(), "exact" if exact else "psis"
+        unsmoothed = "exact" if post.model.estimate_name == "MAP" else "integrated"
+        how = unsmoothed if np.isnan(post.pointwise.pareto_k).all() else "psis"
+        return post.loo(), post.waic(), how
     from bayesmc.comparison.by_sequence import leave_out_sequences
 
     terms, how = leave_out_sequences(post, counts, options, progressbar)

@@ -56,7 +56,9 @@ def rhat_and_ess(draws: Floats) -> tuple[Floats, Floats]:
 
     chains, length, _ = draws.shape
     half = length // 2
-    varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) != 0)
+    low, high = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
+    # Rounding alone is no variation.
+    varying = np.flatnonzero(~(high - low <= 1e-13 * np.abs(high)))
     if half < 4 or not len(varying):
         return np.full(len(varying), np.nan), np.full(len(varying), np.nan)
     n = 2 * chains * half

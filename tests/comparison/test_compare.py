@@ -172,6 +172,7 @@ def test_the_chosen_models_suit_the_data_and_include_a_learned_prior(wind):
     [
         ("abab", "MC1,MC1", {}, "twice"),
         ("abab", [], {}, "no models"),
+        ("abab", "MC1", {"executor": 2}, "executor"),
         ("abab", "MC1", {"holdout": 30}, "between 0 and 1"),
         ("abab", "MC1", {"holdout": 0.01}, "nothing to score"),
         ("abab", "MC1", {"holdout": 0.3, "split": "time"}, "time column"),

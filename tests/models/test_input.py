@@ -7,7 +7,7 @@ import pytest
 import bayesmc as bmc
 from bayesmc.models.names import as_model, as_models
 
-FAMILIES = [bmc.MC, bmc.MTD, bmc.JPD]
+FAMILIES = [bmc.MC, bmc.MTD, bmc.MTDg, bmc.JPD, bmc.Backoff]
 
 
 @pytest.mark.parametrize(
