@@ -25,7 +25,7 @@ class Scale:
         """An axis that holds all the finite `values`, with round ticks."""
         held = _finite(values)
         low, high = float(held.min()), float(held.max())
-        high = high if high > low else low + 1
+        high = high if high > low else low + max(1, abs(low))
         power = 10.0 ** floor(log10((high - low) / 5))
         step = next(power * k for k in (1, 2, 5, 10, 20) if (high - low) / (power * k) <= 5)
         margin = 0.03 * (high - low)

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import time
 from contextlib import contextmanager
 
@@ -60,7 +61,10 @@ def test_small_concentrations_converge(wind, family, concentration):
     assert family(2, concentration=concentration).sample(wind, random_seed=1).converged
 
 
-def test_ctrl_c_stops_the_chains(wind, monkeypatch):
+def test_ctrl_c_stops_the_chains(wind, monkeypatch, request):
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     reports = []
 
     def interrupt_once(done):

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -61,6 +61,8 @@ def test_mtdg_shows_its_identified_contributions(wind):
 
 
 @given(st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=5), st.integers(-6, 30))
+@example([-4], 15)
+@example([1], 16)
 def test_a_scale_holds_its_values_in_order(whole, power):
     values = np.sort(whole) * 10.0**power
     for scale, shown in (
