@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bayesmc import Counts, InputError, Sequences
@@ -171,6 +171,7 @@ def test_columns_in_folder_names_are_read(tmp_path):
         max_size=4,
     )
 )
+@example([[1, 1, 1, "oops"], [1, 1, 1, 2, ".", "oops"]])
 def test_chunks_are_labelled_and_refused_as_the_whole_is(parts):
     chunks = [pd.Series(part, dtype=object) for part in parts]
     try:

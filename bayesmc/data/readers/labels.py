@@ -144,11 +144,12 @@ class Labeller:
             if word in _CELL_ERRORS or word.count("\n") > 1:
                 raise _stray(place(cell), "a spreadsheet's error or an unclosed quote")
         if _are_few(words.values()):
+            marks = [cell for cell, word in words.items() if _NO_VALUE.fullmatch(word)]
+            for cell in marks[1:]:
+                del words[cell]  # One mark is enough to refuse.
             for cell, word in words.items():
                 times = int(np.count_nonzero(codes == cell))
                 self._note(word, Sighting(place(cell), bool(codes[0] == cell), times))
-                if _NO_VALUE.fullmatch(word):
-                    break  # One mark is enough to refuse.
 
     @property
     def _spells(self) -> bool:
