@@ -86,8 +86,20 @@ def compare(
     'MTD2'
     """
     options = Options(
-        *(condition_on, parameter_count, posterior, method, leave_out, folds, holdout, split),
-        *(horizon, sensitivity, draws, tune, chains, seed_from(random_seed)),
+        condition_on=condition_on,
+        parameter_count=parameter_count,
+        posterior=posterior,
+        method=method,
+        leave_out=leave_out,
+        folds=folds,
+        holdout=holdout,
+        split=split,
+        horizon=horizon,
+        sensitivity=sensitivity,
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        random_seed=seed_from(random_seed),
     )
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}.")

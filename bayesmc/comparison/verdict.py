@@ -135,11 +135,6 @@ def _under_each_prior(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.Dat
     return varied.astype(float).dropna(axis=1, how="all")
 
 
-def winners(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.Series:
-    """LOO's first choice under each concentration."""
-    return _under_each_prior(ranked, sensitivity).idxmax()
-
-
 def _priors(ranked: pd.DataFrame, sensitivity: pd.DataFrame, loo: str) -> list[str]:
     fixed = ~ranked.index.isin(sensitivity.index)
     if fixed.all() or len(ranked) == 1:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import StateSpace, label_index, listing
 from bayesmc.data.windows import POSITION, SEQUENCE
 from bayesmc.errors import InputError
+from bayesmc.files import PathLike
 from bayesmc.inference.batch import ALL, Batch, Cells, Draws
 from bayesmc.inference.formula import Link
 from bayesmc.results.histories import as_history, last_states
@@ -257,7 +257,7 @@ class Result:
                 self.check_fitted(name, cells.contexts[:, keys.index(name)])
         return cells
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bayesmc.load` reads back."""
         from bayesmc.storage import save
 

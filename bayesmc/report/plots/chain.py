@@ -17,7 +17,6 @@ from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError, whole_number
-from bayesmc.report.fewer_draws import FewerDraws
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import AS_TYPED, BLUE, INK, PALETTE
 from bayesmc.report.spread import Spread
@@ -178,8 +177,7 @@ def _affordable(chain: "MarkovChain") -> "MarkovChain":
             "This chain has too many contexts to follow for each draw. Plot the marginals of its "
             "fit, which have no bands, or use a lower order."
         )
-    fewer = FewerDraws(dynamics, max(_FEWEST_DRAWS, 10**7 // each))
-    return chain.from_dynamics(fewer, chain.groups)
+    return chain.thinned(max(_FEWEST_DRAWS, 10**7 // each))
 
 
 def plot_carpet(
