@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesmc.errors import whole_number
+from bayesmc.errors import InputError, whole_number
 
 type Ints = NDArray[Any]
 type Floats = NDArray[np.float64]
 type Bools = NDArray[np.bool_]
 type Seed = int | np.random.Generator | None
+type DrawIndex = slice | Ints
+
+ALL = slice(None)
+# The most floats in any one array.
+MAX_ARRAY = 5 * 10**8
 
 # Elements in one temporary array: large enough to hide Python, small enough to stay in cache.
 BLOCK = 2**20
@@ -50,6 +55,27 @@ def logsumexp(values: Any, axis: int = -1, xp: Any = np) -> Any:
     top = xp.maximum(values.max(axis=axis, keepdims=True), -1e300)
     with np.errstate(divide="ignore"):
         return top + xp.log(xp.exp(values - top).sum(axis=axis, keepdims=True))
+
+
+def softmax(values: Floats, axis: int = -1) -> Floats:
+    """Probabilities along `axis` from their logarithms, up to a constant; NaN if all are -inf."""
+    with np.errstate(invalid="ignore"):
+        return np.exp(values - logsumexp(values, axis))
+
+
+def evenly_spaced(size: int, most: int) -> Ints:
+    """At most `most` of the numbers below `size`; of draws, every chain has its share."""
+    n = min(size, most)
+    return np.arange(n) * size // n
+
+
+def check_size(what: str, n_values: int, way_out: str) -> None:
+    """Refuse to build an array of `n_values` floats that is past the limit."""
+    if n_values > MAX_ARRAY:
+        raise InputError(
+            f"{what} would take {n_values * 8 / 1e9:,.0f} GB, and the limit is "
+            f"{MAX_ARRAY * 8 / 1e9:.0f} GB. {way_out}"
+        )
 
 
 def seed_from(random_seed: Seed) -> int:

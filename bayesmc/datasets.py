@@ -12,6 +12,11 @@ def koeberg() -> Sequences:
 
     From MacDonald and Zucchini (1997), as recoded by Berchtold and Raftery (2002).
 
+    Returns
+    -------
+    Sequences
+        One sequence of the states 1 to 4.
+
     Examples
     --------
     >>> koeberg().states

@@ -4,7 +4,20 @@ from numbers import Integral
 
 
 class InputError(ValueError):
-    """Input that bayesmc cannot use. The message names the cause and the way out."""
+    """Input that bayesmc cannot use. The message names the cause and the way out.
+
+    Examples
+    --------
+    >>> try:
+    ...     bmc.MC(-1)
+    ... except bmc.InputError as error:
+    ...     print(error)
+    The order must be a whole number of 0 or more, not -1.
+    """
+
+
+class TooLarge(InputError):
+    """A sum over unknown states that is past a limit."""
 
 
 def whole_number(name: str, value: object, least: int = 0) -> int:

@@ -1,10 +1,12 @@
-"""Write a file whole or not at all."""
+"""Where files can be written, and writing one whole or not at all."""
 
+import atexit
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
+from shutil import rmtree
+from tempfile import TemporaryFile, mkdtemp
 from uuid import uuid4
 
 from bayesmc.errors import InputError
@@ -38,3 +40,16 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def ensure_pytensor_folder() -> None:
+    """Give PyTensor a temporary folder if the home is read-only, where it could not be imported."""
+    home, flags = Path(os.path.expanduser("~")), os.environ.get("PYTENSOR_FLAGS", "")
+    is_set = (
+        "compiledir" in flags or "PYTENSORRC" in os.environ or os.path.exists(home / ".pytensorrc")
+    )
+    if is_set or os.access(home, os.W_OK) or os.access(home / ".pytensor", os.W_OK):
+        return
+    folder = mkdtemp(prefix="pytensor")
+    atexit.register(rmtree, folder, ignore_errors=True)
+    os.environ["PYTENSOR_FLAGS"] = f"base_compiledir={folder},{flags}"

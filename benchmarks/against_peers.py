@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def deeptime(scratch: Path) -> Iterator[Row]:
 
     def stationary() -> np.ndarray:
         # A new result each time, so that nothing is remembered from the last.
-        return post.with_data(None).stationary().mean(_DRAWS).values
+        return replace(post).stationary().mean(_DRAWS).values
 
     jobs = [
         ("first-order fit, 10⁶ symbols", "fit", short, lambda: fit(short), 1e-12),
@@ -85,6 +86,6 @@ def markovchain(scratch: Path) -> Iterator[Row]:
         for model in (bmc.MTD(2), bmc.MTDg(2)):
             seconds, ours = best_of(20, lambda d=data, m=model: m.fit(d).log_likelihood)
             # R's model has a matrix per lag, so MTDg contains it and MTD does not.
-            assert ours >= theirs["answer"] or model.family == "MTD"
+            assert ours >= theirs["answer"] or type(model).__name__ == "MTD"
             work = f"{model.name} MAP, {title} (log-likelihood {ours - theirs['answer']:+,.1f})"
             yield speedup(work, "R markovchain `fitHigherOrder`", seconds, theirs["seconds"], 2)

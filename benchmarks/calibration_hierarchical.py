@@ -38,7 +38,7 @@ def dirichlet(rng, shapes):
 
 def draw_from_prior(model, rng):
     """The learned strengths [k] and the rows [*model.keys, to_state], without bayesmc's code."""
-    top = np.ones((STATES,) * (model.order + 1 if model.family == "MC" else 1))
+    top = np.ones((STATES,) * (model.order + 1 if type(model).__name__ == "MC" else 1))
     if model.forbidden:
         top = top * np.ones((STATES, STATES))
         for source, target in model.forbidden:
@@ -68,7 +68,7 @@ def ranks(model, seed, copies=1):
     strengths, rows = draw_from_prior(model, rng)
     counts = sum([model.count(simulate(model, rows, rng))] * copies)
     post = model.sample(counts, 5 * (RANKS - 1), tune=200, chains=1, random_seed=rng)
-    chosen = np.arange(0, post.size, 5)
+    chosen = np.arange(0, post.predictor.size, 5)
     # A context that always occurs, and one that often does not.
     probes = np.array([counts.contexts[0], np.full(len(model.keys), STATES - 1)])
     contexts = np.vstack([probes, counts.contexts])
@@ -78,8 +78,8 @@ def ranks(model, seed, copies=1):
         return np.column_stack([strength, table[:, :2, 0], likelihood]).round(9)
 
     learned = [n for n in ("concentration", "strength") if n in post.params]
-    drawn = np.hstack([post.params[n].values.reshape(post.size, -1) for n in learned])
-    draws = quantities(drawn[chosen], post.rows(contexts, chosen))
+    drawn = np.hstack([post.params[n].values.reshape(post.predictor.size, -1) for n in learned])
+    draws = quantities(drawn[chosen], post.predictor.transition_probs(contexts, chosen))
     truth = quantities(strengths[None], rows[tuple(contexts.T)][None])
     names = [
         *(f"strength {k}" for k in range(len(strengths))),

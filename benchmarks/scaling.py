@@ -74,7 +74,7 @@ def reading(scratch: Path) -> Iterator[Row]:
         ours, counts = best_of(
             5, lambda o=options: bmc.Counts(bmc.read(path, state="state", **o), 2)
         )
-        assert counts.n_obs == rows - 2 * counts.edges.n_sequences
+        assert counts.n_obs == rows - 2 * counts.boundaries.n_sequences
         yield slowdown(
             f"reading and counting 10⁷ rows, {title}", "`pd.read_csv`", ours, theirs, 1.5
         )

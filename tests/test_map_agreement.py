@@ -48,7 +48,9 @@ def assert_agree(model, data, condition_on):
     assert fast.log_posterior == pytest.approx(slow.log_posterior, abs=0.05)
     assert fast.log_likelihood == pytest.approx(slow.log_likelihood, abs=0.05)
     seen = fast.counts.contexts
-    np.testing.assert_allclose(fast.mean_rows(seen), slow.mean_rows(seen), atol=0.005)
+    np.testing.assert_allclose(
+        fast.predictor.mean_probs(seen), slow.predictor.mean_probs(seen), atol=0.005
+    )
 
 
 @pytest.mark.parametrize("name", MAXIMA)

@@ -2,29 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesmc.arrays import Floats, Ints, blocks
-from bayesmc.chain.base import Labelled
 from bayesmc.chain.conditioning import (
     Conditioned,
     ImpossibleEvidence,
     check_answer,
-    joint_evidence,
-    total,
+    log_joint,
+    sum_components,
     warn,
     warn_if_few,
 )
-from bayesmc.chain.tape import Tape
+from bayesmc.chain.evidence import Evidence
+from bayesmc.chain.group_chain import GroupChain
 from bayesmc.chain.trellis import Trellis
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import label_index, plain
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +47,34 @@ class Completion:
     effective_draws: pd.Series
 
     def to_lists(self) -> list[list[Any]]:
-        """A list of labels per completed sequence."""
+        """The completed sequences as labels.
+
+        Returns
+        -------
+        list
+            A list per sequence.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("abab").complete(["a", None, "a"]).to_lists()
+        [['a', 'b', 'a']]
+        """
         return self.sequences.to_lists()
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per missing value: `sequence`, `position`, its `state`, and each `p(...)`."""
+        """The missing values as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each: `sequence`, `position`, its `state`, and each `p(...)`.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("abab").complete(["a", None, "a"]).to_frame()
+           sequence  position state  p(a)  p(b)
+        0         0         1     b   0.0   1.0
+        """
         named = self.probabilities.rename(columns=lambda state: f"p({state})")
         return pd.concat([self.filled, named], axis=1).reset_index()
 
@@ -65,106 +86,81 @@ class Completion:
         return f"{head}\n{self.to_frame().round(3)}" if len(self.filled) else head
 
 
-class DataQuestions(Labelled):
-    def log_prob(self, data: Any) -> "xr.DataArray":
-        """The log probability of each whole sequence (dim sequence), opening included.
-
-        Missing values are summed out.
-
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> chain = MarkovChain([[0.9, 0.1], [0.5, 0.5]])
-        >>> np.exp(chain.log_prob([[0, 0, 1], [0, None, 1]])).values.round(3)
-        array([0.045, 0.07 ])
-        """
-        data = as_sequences(data, self.dynamics.space)
-        check_answer(self.dynamics.size, len(data), 1)
-        tape = self.tape_of(data)
-        # Unknown states after the last known one sum to 1, however many they are.
-        known = np.concatenate([[-1], np.flatnonzero(tape.codes >= 0)])
-        lengths = known[np.searchsorted(known, tape.offsets[1:]) - 1] + 1 - tape.offsets[:-1]
-        values = np.zeros((self.dynamics.size, len(data)))
-        for chosen in self._batches(np.flatnonzero(lengths > 0)):
-            taken = np.full(len(chosen), int(self.dynamics.space.start))
-            trellis = Trellis(tape.cut(chosen, lengths[chosen]), taken)
-            values[:, chosen] = total(joint_evidence(trellis))
-        return self._array(values, "log_prob", sequence=_names(data))
-
-    def complete(self, data: Any, *, reweight: bool | None = None) -> Completion:
-        """Fill the missing values of `data`, using both sides of each gap.
-
-        From a posterior, the probabilities are averaged over the draws and the filling is the most
-        likely one under the mean rows. Each sequence reweights the draws for its own gaps, unless
-        it was fitted; `reweight` overrides that.
-
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> chain = MarkovChain([[0.9, 0.1], [0.5, 0.5]], states=["dry", "wet"])
-        >>> chain.complete(["dry", None, "wet"])
-        Completion: 1 missing values filled in 1 of 1 sequences
-           sequence  position state  p(dry)  p(wet)
-        0         0         1   dry   0.643   0.357
-        """
-        dynamics = self.dynamics
-        data = as_sequences(data, dynamics.space)
-        tape, names = self.tape_of(data), label_index(_names(data))
-        gaps = np.flatnonzero(tape.codes < 0)
-        check_answer(1, len(gaps), dynamics.space.n_to)
-        broken = np.unique(tape.owners[gaps])
-        counted = self._counted(data, reweight)
-        laws, filling = [np.empty((0, dynamics.space.n_to))], [tape.codes[:0]]
-        effective = [np.empty(0)]
-        for chosen in self._batches(broken):
-            part = tape.cut(chosen, tape.lengths[chosen])
-            try:
-                answers = _completed(part, counted[chosen], names[chosen])
-            except ImpossibleEvidence:
-                # An estimate never saw the steps inside its own data's gaps, and may rule out all.
-                if not dynamics.counted(data)[chosen].all():
-                    raise
-                part = replace(part, dynamics=dynamics.lenient())
-                answers = _completed(part, counted[chosen], names[chosen])
-                warn(
-                    "Some gaps can be crossed only by steps that the data never show; they are "
-                    "filled with as few of those as possible. A posterior weighs such steps better."
-                )
-            laws.append(answers[0])
-            filling.append(answers[1])
-            effective.append(answers[2])
-        warn_if_few(np.concatenate(effective), dynamics.size)
-        codes = tape.codes.copy()
-        codes[gaps] = np.concatenate(filling)
-        index = pd.MultiIndex.from_arrays(
-            [names[tape.owners[gaps]], tape.depths[gaps]], names=["sequence", "position"]
-        )
-        states = label_index(dynamics.space.to_labels)
-        return Completion(
-            data.replace(codes=codes, n_gaps=0),
-            pd.DataFrame(np.concatenate(laws), index, states.rename("state")),
-            pd.Series(states[codes[gaps]].array, index, name="state"),
-            pd.Series(np.concatenate(effective), names[broken], name="effective_draws"),
-        )
-
-    def _batches(self, sequences: Ints) -> Iterator[Ints]:
-        return (
-            sequences[part] for part in blocks(len(sequences), self.dynamics.weights.size, 2**24)
-        )
+def log_prob(chain: GroupChain, data: Any) -> xr.DataArray:
+    data = as_sequences(data, chain.space)
+    check_answer(chain.dynamics.size, len(data), 1)
+    evidence = chain.evidence_of(data)
+    # Unknown states after the last known one sum to 1, however many they are.
+    known = np.concatenate([[-1], np.flatnonzero(evidence.codes >= 0)])
+    lengths = known[np.searchsorted(known, evidence.offsets[1:]) - 1] + 1 - evidence.offsets[:-1]
+    values = np.zeros((chain.dynamics.size, len(data)))
+    for chosen in _batches(chain, np.flatnonzero(lengths > 0)):
+        taken = np.full(len(chosen), int(chain.space.start))
+        trellis = Trellis(evidence.cut(chosen, lengths[chosen]), taken)
+        values[:, chosen] = sum_components(log_joint(trellis))
+    return chain.label_draws(values, "log_prob", sequence=_names(data))
 
 
-def _completed(tape: Tape, counted: Ints, names: pd.Index) -> tuple[Floats, Ints, Floats]:
-    """The laws [gap, to_state], the filling [gap] and the effective draws [sequence] of `tape`."""
+def complete(chain: GroupChain, data: Any, reweight: bool | None) -> Completion:
+    dynamics = chain.dynamics
+    data = as_sequences(data, dynamics.space)
+    evidence, names = chain.evidence_of(data), label_index(_names(data))
+    gaps = np.flatnonzero(evidence.codes < 0)
+    check_answer(1, len(gaps), dynamics.space.n_to)
+    broken = np.unique(evidence.owners[gaps])
+    n_fitted = chain.fitted_lengths(data, reweight)
+    marginals, filling = [np.empty((0, dynamics.space.n_to))], [evidence.codes[:0]]
+    effective = [np.empty(0)]
+    for chosen in _batches(chain, broken):
+        part = evidence.cut(chosen, evidence.lengths[chosen])
+        try:
+            answers = _completed(part, n_fitted[chosen], names[chosen])
+        except ImpossibleEvidence:
+            # An estimate never saw the steps inside its own data's gaps, and may rule out all.
+            if not dynamics.fitted_lengths(data)[chosen].all():
+                raise
+            part = replace(part, dynamics=dynamics.with_unseen_steps())
+            answers = _completed(part, n_fitted[chosen], names[chosen])
+            warn(
+                "Some gaps can be crossed only by steps that the data never show; they are "
+                "filled with as few of those as possible. A posterior weighs such steps better."
+            )
+        marginals.append(answers[0])
+        filling.append(answers[1])
+        effective.append(answers[2])
+    warn_if_few(np.concatenate(effective), dynamics.size)
+    codes = evidence.codes.copy()
+    codes[gaps] = np.concatenate(filling)
+    index = pd.MultiIndex.from_arrays(
+        [names[evidence.owners[gaps]], evidence.depths[gaps]], names=["sequence", "position"]
+    )
+    states = label_index(dynamics.space.to_labels)
+    return Completion(
+        data.replace(codes=codes, n_gaps=0),
+        pd.DataFrame(np.concatenate(marginals), index, states.rename("state")),
+        pd.Series(states[codes[gaps]].array, index, name="state"),
+        pd.Series(np.concatenate(effective), names[broken], name="effective_draws"),
+    )
 
-    def conditioned(tape: Tape, counted: Ints) -> Conditioned:
+
+def _batches(chain: GroupChain, sequences: Ints) -> Iterator[Ints]:
+    return (sequences[part] for part in blocks(len(sequences), chain.dynamics.weights.size, 2**24))
+
+
+def _completed(evidence: Evidence, n_fitted: Ints, names: pd.Index) -> tuple[Floats, Ints, Floats]:
+    """The marginals [gap, to_state], the filling [gap] and the effective draws [sequence]."""
+
+    def conditioned(evidence: Evidence, n_fitted: Ints) -> Conditioned:
         return Conditioned(
-            tape, counted, strict=False, name=lambda i: f"Sequence {plain(names[i])!r}"
+            evidence, n_fitted, strict=False, name=lambda i: f"Sequence {plain(names[i])!r}"
         )
 
-    overall = central = conditioned(tape, counted)
-    if tape.dynamics.size > 1:
-        central = conditioned(replace(tape, dynamics=tape.dynamics.mean()), tape.lengths)
-    return overall.overall_laws(), central.best()[0], overall.effective_draws
+    overall = central = conditioned(evidence, n_fitted)
+    if evidence.dynamics.size > 1:
+        central = conditioned(
+            replace(evidence, dynamics=evidence.dynamics.mean()), evidence.lengths
+        )
+    return overall.mean_marginals(), central.best()[0], overall.effective_draws
 
 
 def _names(data: Sequences) -> range | list[Any]:

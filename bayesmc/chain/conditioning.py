@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, normalised, ranges
+from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, ranges, softmax
 from bayesmc.chain import simulation
-from bayesmc.chain.tape import Tape
-from bayesmc.chain.trellis import MAX_HELD, Trellis, shown
-from bayesmc.chain.waves import over_draws
+from bayesmc.chain.evidence import Evidence
+from bayesmc.chain.trellis import MAX_HELD, Trellis, big_number
 from bayesmc.errors import InputError
+from bayesmc.parallel import over_draws
 
 FEW_DRAWS = 20
 
@@ -23,11 +23,11 @@ class ImpossibleEvidence(InputError):
 
 
 class Conditioned:
-    """A chain given the known states of `tape`, each sequence on its own.
+    """A chain given the known states of `evidence`, each sequence on its own.
 
     Parameters
     ----------
-    counted : int [sequence], optional
+    n_fitted : int [sequence], optional
         How many leading positions do not reweight the draws. By default, all of them.
     taken : int [sequence], optional
         How many leading positions count as certain. By default, the known part of the opening.
@@ -39,53 +39,55 @@ class Conditioned:
 
     def __init__(
         self,
-        tape: Tape,
-        counted: Ints | None = None,
+        evidence: Evidence,
+        n_fitted: Ints | None = None,
         *,
         taken: Ints | None = None,
         strict: bool = True,
         name: Callable[[int], str] = lambda _: "The evidence",
     ) -> None:
-        self.tape, self.dynamics = tape, tape.dynamics
-        dynamics = tape.dynamics
-        self.taken = np.minimum(tape.known_heads, dynamics.n_opening) if taken is None else taken
+        self.evidence, self.dynamics = evidence, evidence.dynamics
+        dynamics = evidence.dynamics
+        self.taken = (
+            np.minimum(evidence.known_heads, dynamics.n_opening) if taken is None else taken
+        )
         if taken is None:
             self._check_opening(name)
-        self.counted = tape.lengths if counted is None else counted
-        reweights = bool((self.counted < tape.lengths).any())
+        self.n_fitted = evidence.lengths if n_fitted is None else n_fitted
+        reweights = bool((self.n_fitted < evidence.lengths).any())
         self.certain = strict or reweights or dynamics.n_components > 1
-        self.trellis = Trellis(tape, self.taken)
-        self.joint = joint_evidence(self.trellis, self.certain)
-        self.evidence = total(self.joint)
-        if len(impossible := np.flatnonzero(np.isneginf(self.evidence).all(axis=0))):
+        self.trellis = Trellis(evidence, self.taken)
+        self.joint = log_joint(self.trellis, self.certain)
+        self.log_likelihood = sum_components(self.joint)
+        if len(impossible := np.flatnonzero(np.isneginf(self.log_likelihood).all(axis=0))):
             raise self._impossible(int(impossible[0]), name)
 
     def _check_opening(self, name: Callable[[int], str]) -> None:
         """Known openings count as certain, but cannot make a move that the model rules out."""
-        tape, moves, labels = self.tape, self.dynamics.moves, self.dynamics.space.labels
+        evidence, moves, labels = self.evidence, self.dynamics.moves, self.dynamics.space.labels
         if moves is None:
             return
-        later = ranges(tape.offsets[:-1] + 1, (self.taken - 1).clip(0))
-        for at in later[~moves[tape.codes[later - 1], tape.codes[later]]][:1]:
+        later = ranges(evidence.offsets[:-1] + 1, (self.taken - 1).clip(0))
+        for at in later[~moves[evidence.codes[later - 1], evidence.codes[later]]][:1]:
             raise ImpossibleEvidence(
-                f"{name(int(tape.owners[at]))} is impossible: it moves from "
-                f"{labels[tape.codes[at - 1]]!r} to {labels[tape.codes[at]]!r} at position "
-                f"{tape.depths[at]} (counted from 0). Correct it, or absorbing= and forbidden=."
+                f"{name(int(evidence.owners[at]))} is impossible: it moves from "
+                f"{labels[evidence.codes[at - 1]]!r} to {labels[evidence.codes[at]]!r} at position "
+                f"{evidence.depths[at]} (counted from 0). Correct it, or absorbing= and forbidden=."
             )
 
-    def _evidence_of(self, chosen: Ints, lengths: Ints) -> Floats:
+    def _log_likelihood_of(self, chosen: Ints, lengths: Ints) -> Floats:
         """log P [draw, n] of the first `lengths` [n] positions of the `chosen` [n] sequences."""
-        trellis = Trellis(self.tape.cut(chosen, lengths), self.taken[chosen])
-        return total(joint_evidence(trellis, self.certain))
+        trellis = Trellis(self.evidence.cut(chosen, lengths), self.taken[chosen])
+        return sum_components(log_joint(trellis, self.certain))
 
     def _impossible(self, sequence: int, name: Callable[[int], str]) -> InputError:
-        tape = self.tape
-        codes = tape.codes[tape.offsets[sequence] : tape.offsets[sequence + 1]]
+        evidence = self.evidence
+        codes = evidence.codes[evidence.offsets[sequence] : evidence.offsets[sequence + 1]]
         known = np.flatnonzero(codes >= 0)
 
         def fails(position: int) -> bool:
-            evidence = self._evidence_of(np.array([sequence]), np.array([position + 1]))
-            return bool(np.isneginf(evidence).all())
+            logs = self._log_likelihood_of(np.array([sequence]), np.array([position + 1]))
+            return bool(np.isneginf(logs).all())
 
         at = known[bisect_left(known, True, key=fails)]
         return ImpossibleEvidence(
@@ -98,25 +100,25 @@ class Conditioned:
     @cached_property
     def memberships(self) -> Floats:
         """P(component) [draw, component, sequence]; all 0 where a draw rules a sequence out."""
-        return np.exp(self.joint - np.nan_to_num(self.evidence, neginf=0.0)[:, None])
+        return np.nan_to_num(softmax(self.joint, axis=1))
 
     @cached_property
     def weights(self) -> Floats:
         """The weight [draw, sequence] of each draw; the draws sum to 1."""
-        possible = np.isfinite(self.evidence)
-        new = np.where(possible & (self.counted < self.tape.lengths), self.evidence, 0.0)
-        partly = np.flatnonzero((self.counted > 0) & (self.counted < self.tape.lengths))
+        possible = np.isfinite(self.log_likelihood)
+        new = np.where(possible & (self.n_fitted < self.evidence.lengths), self.log_likelihood, 0.0)
+        partly = np.flatnonzero((self.n_fitted > 0) & (self.n_fitted < self.evidence.lengths))
         if len(partly):
-            new[:, partly] -= self._evidence_of(partly, self.counted[partly])
+            new[:, partly] -= self._log_likelihood_of(partly, self.n_fitted[partly])
         new[~possible] = -np.inf
-        return normalised(np.exp(new - new.max(axis=0)).T).T
+        return softmax(new, axis=0)
 
     @property
     def effective_draws(self) -> Floats:
         """Kish's effective size [sequence] of the weights."""
         return 1 / (self.weights**2).sum(axis=0)
 
-    def laws(self, last: int | None = None) -> Floats:
+    def marginals(self, last: int | None = None) -> Floats:
         """P(state) [draw, gap, to_state] in every gap, or the `last` few.
 
         It is NaN in a draw that rules the evidence out.
@@ -125,64 +127,68 @@ class Conditioned:
         kept = gaps if last is None else gaps[-last:]
         shape = self.dynamics.size, len(kept), self.dynamics.space.n_to
         check_answer(*shape)
-        laws = np.empty(shape)
+        marginals = np.empty(shape)
         for draws, block in self._blocks(self.memberships, summed=False):
-            laws[draws] = block[:, len(gaps) - len(kept) :]
-        laws[np.isneginf(self.evidence)[:, self.tape.owners[kept]]] = np.nan
-        return laws
+            marginals[draws] = block[:, len(gaps) - len(kept) :]
+        marginals[np.isneginf(self.log_likelihood)[:, self.evidence.owners[kept]]] = np.nan
+        return marginals
 
-    def overall_laws(self) -> Floats:
+    def mean_marginals(self) -> Floats:
         """P(state) [gap, to_state], averaged over the weighted draws."""
         weights = self.memberships * self.weights[:, None]
         return np.asarray(sum(block[0] for _, block in self._blocks(weights, summed=True)))
 
     def _blocks(self, weights: Floats, summed: bool) -> Iterator[tuple[slice, Floats]]:
-        """The laws of each block of draws, under `weights` [draw, component, sequence]."""
+        """The marginals of each block of draws, under `weights` [draw, component, sequence]."""
 
-        def laws(draws: slice) -> Floats:
+        def marginals(draws: slice) -> Floats:
             each = enumerate(weights[draws].transpose(1, 0, 2))
-            return np.asarray(sum(self.trellis.laws(draws, k, w, summed) for k, w in each))
+            return np.asarray(sum(self.trellis.marginals(draws, k, w, summed) for k, w in each))
 
-        return over_draws(laws, self.dynamics.size, self.trellis.width)
+        return over_draws(marginals, self.dynamics.size, self.trellis.width)
 
     def best(self) -> Ints:
         """The unknown states [draw, gap] of each draw's most likely path."""
         check_answer(self.dynamics.size, len(self.trellis.gaps), 1)
         if self.dynamics.n_components == 1:
             return self.trellis.best(np.zeros_like(self.joint))
-        certain = self.trellis.log_evidence(stretches=False)
+        certain = self.trellis.log_likelihood(stretches=False)
         return self.trellis.best(certain + log(self.dynamics.weights)[..., None])
 
-    def sample(self, n: int, rng: np.random.Generator) -> tuple[Tape, Ints]:
+    def sample(self, n: int, rng: np.random.Generator) -> tuple[Evidence, Ints]:
         """`n` completions of the only sequence, and the draw and component [n] of each."""
         members = simulation.choose_members(self.weights * self.memberships[..., 0], n, rng)
-        gaps, length = self.trellis.gaps, len(self.tape.codes)
-        copies = self.tape.cut(np.zeros(n, dtype=int), np.full(n, length))
+        gaps, length = self.trellis.gaps, len(self.evidence.codes)
+        copies = self.evidence.cut(np.zeros(n, dtype=int), np.full(n, length))
         if len(gaps):
             table = copies.codes.reshape(n, length)
-            for draw, component, all_ in simulation.by_member(members, self.dynamics.n_components):
-                for part in blocks(len(all_), len(gaps), 2**24):
-                    uniforms = rng.random((len(all_[part]), len(gaps)))
-                    table[all_[part, None], gaps] = self.trellis.sample(draw, component, uniforms)
+            for draw, component, chosen in simulation.by_member(
+                members, self.dynamics.n_components
+            ):
+                for part in blocks(len(chosen), len(gaps), 2**24):
+                    uniforms = rng.random((len(chosen[part]), len(gaps)))
+                    table[chosen[part, None], gaps] = self.trellis.sample(draw, component, uniforms)
         return copies, members
 
 
-def joint_evidence(trellis: Trellis, certain: bool = True) -> Floats:
+def log_joint(trellis: Trellis, certain: bool = True) -> Floats:
     """log P(component, known states) [draw, component, sequence]."""
-    return trellis.log_evidence(certain) + log(trellis.dynamics.weights)[..., None]
+    return trellis.log_likelihood(certain) + log(trellis.dynamics.weights)[..., None]
 
 
-def total(joint: Floats) -> Floats:
+def sum_components(joint: Floats) -> Floats:
     """Sum the components out of `joint` [draw, component, sequence], in logs."""
     return joint[:, 0] if joint.shape[1] == 1 else logsumexp(joint, 1)[:, 0]
 
 
 def check_answer(n_draws: int, n_positions: int, n_states: int) -> None:
     if (size := n_draws * n_positions * n_states) > MAX_HELD:
-        fewer = " Or use thinned(draws) on the chain, or average=True in marginals."
+        way_out = "Ask about fewer positions, or use a lower order."
+        if n_draws > 1:
+            way_out += " Or use thinned(draws) on the chain, or average=True in marginals."
         raise InputError(
-            f"The answer would hold {shown(size)} numbers; the limit is {MAX_HELD:,}. "
-            f"Ask about fewer positions, or use a lower order.{fewer * (n_draws > 1)}"
+            f"The answer would hold {big_number(size)} numbers; the limit is {MAX_HELD:,}. "
+            + way_out
         )
 
 

@@ -5,11 +5,9 @@ from math import prod
 
 import numpy as np
 
-from bayesmc.arrays import Bools, Floats, Ints, ranges
+from bayesmc.arrays import Bools, DrawIndex, Floats, Ints, ranges
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace
-
-type Draws = slice | Ints
 
 
 class Dynamics(ABC):
@@ -42,7 +40,7 @@ class Dynamics(ABC):
 
     @property
     def n_opening(self) -> int:
-        """How many positions open a sequence before `rows` take over."""
+        """How many positions open a sequence before `transition_probs` takes over."""
         return 1 if self.space.start else self.order
 
     @property
@@ -51,11 +49,11 @@ class Dynamics(ABC):
         return len(self.space.own) if self.space.end else len(self.space)
 
     @abstractmethod
-    def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:
+    def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:
         """P(next) [draw, n, to_state] after `contexts` [n, key], which hold no end marker."""
 
     @abstractmethod
-    def opening(self, prefixes: Ints, draws: Draws) -> Floats:
+    def opening(self, prefixes: Ints, draws: DrawIndex) -> Floats:
         """P(next) [draw or 1, n, to_state] early in a sequence, before the order is reached.
 
         `prefixes` [n, grouping + position] hold the groups and then every state so far.
@@ -69,15 +67,15 @@ class Dynamics(ABC):
         """The batch of at most `n` evenly spaced draws."""
         return self
 
-    def lenient(self) -> "Dynamics":
+    def with_unseen_steps(self) -> "Dynamics":
         """The same, with a vanishing chance for steps that are ruled out only for being unseen."""
         return self
 
-    def exact(self) -> "Dynamics":
+    def with_exact_zeros(self) -> "Dynamics":
         """The same, with 0 for the steps that an optimiser could only bring close to 0."""
         return self
 
-    def midway(self) -> "Dynamics":
+    def mid_sequence(self) -> "Dynamics":
         """The same, where a history shorter than the order need not open its sequence."""
         return self
 
@@ -85,8 +83,8 @@ class Dynamics(ABC):
         """The code [position] of `grouping` throughout `data`, which may be the `fitted` data."""
         return ranges(np.zeros_like(data.lengths), data.lengths)
 
-    def lag_table(self, draws: Draws) -> tuple[str, Floats] | None:
-        """("sum" or "softmax", [draw, lag, from_state, to_state]) if rows are built that way."""
+    def lag_terms(self, draws: DrawIndex) -> tuple[str, Floats] | None:
+        """("sum" or "product", [draw, lag, from_state, to_state]) if rows are built that way."""
         return None
 
     def prior_share(self, contexts: Ints) -> Floats:
@@ -104,6 +102,6 @@ class Dynamics(ABC):
     def check_endings(self, targets: Bools) -> None:  # noqa: B027
         """Refuse to run on until `targets` [state] if real sequences stop where this goes on."""
 
-    def counted(self, data: Sequences) -> Ints:
+    def fitted_lengths(self, data: Sequences) -> Ints:
         """How many leading positions [sequence] of `data` the draws have already learnt from."""
         return np.zeros(len(data), dtype=np.int64)

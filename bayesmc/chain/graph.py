@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmc.arrays import Bools, Floats, Ints, blocks
-from bayesmc.chain.dynamics import Draws, Dynamics
-from bayesmc.chain.tape import RowTable
+from bayesmc.arrays import Bools, DrawIndex, Floats, Ints, blocks
+from bayesmc.chain.dynamics import Dynamics
+from bayesmc.chain.evidence import RowTable
 from bayesmc.data.packing import Packing
 from bayesmc.errors import InputError
 
@@ -114,7 +114,7 @@ class Graph:
         """The rows of the nodes that are `moving`."""
         return self._table(self.dynamics, self.windows[self.moving])
 
-    def rows(self, draws: Draws, component: int) -> Floats:
+    def rows(self, draws: DrawIndex, component: int) -> Floats:
         """The probabilities [draw, node, to_state]; zeros where the walk stops."""
         if self.dynamics.size == 1:
             return self.means[component][None]

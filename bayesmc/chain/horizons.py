@@ -4,42 +4,46 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
-from numba import njit
-from scipy.special import softmax
 
-from bayesmc.arrays import Floats, Ints, blocks, log
+from bayesmc.arrays import Floats, Ints, blocks, log, softmax
+from bayesmc.chain.evidence import Evidence, RowTable
 from bayesmc.chain.graph import MAX_CELLS, MAX_WORK, Graph
-from bayesmc.chain.tape import RowTable, Tape, distinct
 from bayesmc.chain.trellis import MAX_NODES, Trellis
-from bayesmc.chain.waves import over_draws
+from bayesmc.data.packing import distinct_rows
+from bayesmc.jit import jit
+from bayesmc.parallel import over_draws
 
 # P(state) [draw, history, to_state] at the horizon, for some draws and a component.
 type Ahead = Callable[[slice, int], Floats]
 
 
-def with_known_past(tape: Tape, width: int) -> Ints:
+def with_known_past(evidence: Evidence, width: int) -> Ints:
     """The positions whose last `width` states are known, or come before a start marker."""
-    unknown = np.concatenate([[0], np.cumsum(tape.codes < 0)])
-    whole = unknown[:-1] == unknown[np.arange(len(tape.codes)) - np.minimum(tape.depths, width)]
-    return np.flatnonzero(whole & (tape.depths >= (1 if tape.dynamics.space.start else width)))
+    unknown = np.concatenate([[0], np.cumsum(evidence.codes < 0)])
+    whole = (
+        unknown[:-1] == unknown[np.arange(len(evidence.codes)) - np.minimum(evidence.depths, width)]
+    )
+    return np.flatnonzero(
+        whole & (evidence.depths >= (1 if evidence.dynamics.space.start else width))
+    )
 
 
-def predictive(tape: Tape, origins: Ints, steps: int) -> Floats:
+def predictive(evidence: Evidence, origins: Ints, steps: int) -> Floats:
     """The probability [n], averaged over draws, of the state `steps` - 1 after each of `origins`.
 
     Only what comes before the origin is used, and its context must be known.
     """
-    dynamics = tape.dynamics
-    windows = tape.windows(origins, max(dynamics.order, dynamics.n_opening))
+    dynamics = evidence.dynamics
+    windows = evidence.windows(origins, max(dynamics.order, dynamics.n_opening))
     windows[windows < 0] = len(dynamics.space) - 1
     if dynamics.groupings:
-        groups = tape.groups[origins[:, None] + np.arange(steps)]
+        groups = evidence.groups[origins[:, None] + np.arange(steps)]
         windows = np.hstack([groups.reshape(len(origins), -1), windows])
-    histories, place = distinct(windows)
-    targets = tape.codes[origins + steps - 1]
-    memberships = _Memberships(tape) if dynamics.n_components > 1 else None
+    histories, place = distinct_rows(windows)
+    targets = evidence.codes[origins + steps - 1]
+    memberships = _Memberships(evidence) if dynamics.n_components > 1 else None
     sums = np.zeros(len(origins))
-    for part, ahead, width in _horizons(tape, histories, steps):
+    for part, ahead, width in _horizons(evidence, histories, steps):
         asked = np.flatnonzero((place >= part.start) & (place < part.stop))
         cells = place[asked] - part.start, targets[asked]
         chances = partial(_chances, ahead, cells, origins[asked], memberships)
@@ -62,9 +66,11 @@ def _chances(
     return np.sum([shares * ahead(draws, k)[:, *cells] for k, shares in each], axis=(0, 1))
 
 
-def _horizons(tape: Tape, histories: Ints, steps: int) -> Iterator[tuple[slice, Ahead, int]]:
+def _horizons(
+    evidence: Evidence, histories: Ints, steps: int
+) -> Iterator[tuple[slice, Ahead, int]]:
     """Parts of `histories` [n, step × grouping + position], each with its `Ahead` and its size."""
-    dynamics = tape.dynamics
+    dynamics = evidence.dynamics
     m, order = dynamics.space.n_to, dynamics.order
     depth = max((lag for lag in dynamics.lags if lag < steps), default=0)
     cells = len(dynamics.space) ** order * m
@@ -83,59 +89,61 @@ def _horizons(tape: Tape, histories: Ints, steps: int) -> Iterator[tuple[slice, 
         groups, windows = np.split(histories[part], [steps * n_groups], axis=1)
         n, width = windows.shape
         groups = np.pad(groups.reshape(n, steps, n_groups), ((0, 0), (width, 0), (0, 0)))
-        codes = np.pad(windows, ((0, 0), (0, steps)), constant_values=-1).astype(tape.codes.dtype)
+        codes = np.pad(windows, ((0, 0), (0, steps)), constant_values=-1).astype(
+            evidence.codes.dtype
+        )
         offsets = np.arange(n + 1) * codes.shape[1]
-        open_ = Tape(dynamics, codes.ravel(), offsets, groups.reshape(codes.size, n_groups))
-        trellis = Trellis(open_, np.full(n, width))
+        unknown = Evidence(dynamics, codes.ravel(), offsets, groups.reshape(codes.size, n_groups))
+        trellis = Trellis(unknown, np.full(n, width))
         yield part, _pushed(trellis, steps), trellis.width
 
 
 def _pushed(trellis: Trellis, steps: int) -> Ahead:
     def ahead(draws: slice, component: int) -> Floats:
-        weights = np.ones((draws.stop - draws.start, len(trellis.tape)))
-        return trellis.laws(draws, component, weights)[:, steps - 1 :: steps]
+        weights = np.ones((draws.stop - draws.start, len(trellis.evidence)))
+        return trellis.marginals(draws, component, weights)[:, steps - 1 :: steps]
 
     return ahead
 
 
-@njit(cache=True, nogil=True)
+@jit(nogil=True)
 def _pull(rows: Floats, successors: Ints, steps: int) -> Floats:
     """P(state `steps` after each node) [draw, node, to_state], from `rows` of the same shape."""
-    laws = rows.copy()
+    marginals = rows.copy()
     n, m = successors.shape
     for d in range(len(rows)):
         for _ in range(steps - 1):
-            later = laws[d].copy()
-            laws[d] = 0.0
+            later = marginals[d].copy()
+            marginals[d] = 0.0
             for i in range(n):
-                law = laws[d, i]
+                law = marginals[d, i]
                 for s in range(m):
                     chance, onward = rows[d, i, s], later[successors[i, s]]
                     for j in range(m):
                         law[j] += chance * onward[j]
-    return laws
+    return marginals
 
 
 class _Memberships:
     """What the steps so far say about each sequence's component."""
 
-    def __init__(self, tape: Tape) -> None:
-        dynamics, at = tape.dynamics, with_known_past(tape, tape.dynamics.order)
-        self.tape, self.at = tape, at[tape.codes[at] >= 0]
+    def __init__(self, evidence: Evidence) -> None:
+        dynamics, at = evidence.dynamics, with_known_past(evidence, evidence.dynamics.order)
+        self.evidence, self.at = evidence, at[evidence.codes[at] >= 0]
         self.table = RowTable(
-            dynamics, tape.codes, self.at, tape.depths[self.at], tape.groups[self.at]
+            dynamics, evidence.codes, self.at, evidence.depths[self.at], evidence.groups[self.at]
         )
-        self.width = self.table.width + len(tape.codes) * dynamics.n_components
+        self.width = self.table.width + len(evidence.codes) * dynamics.n_components
 
     def before(self, origins: Ints, draws: slice) -> Floats:
         """P(component) [component, draw, n] given the steps before each of `origins` [n]."""
-        tape, dynamics = self.tape, self.tape.dynamics
-        low, high = np.searchsorted(self.at, [origins - tape.depths[origins], origins])
+        evidence, dynamics = self.evidence, self.evidence.dynamics
+        low, high = np.searchsorted(self.at, [origins - evidence.depths[origins], origins])
         joint = []
         for component in range(dynamics.n_components):
             # A floor in place of -inf lets running sums be subtracted.
             rows = log(self.table.rows(draws, component)).clip(-1e3)
-            terms = rows[:, self.table.place, tape.codes[self.at]]
+            terms = rows[:, self.table.place, evidence.codes[self.at]]
             sums = np.pad(terms.cumsum(axis=1), ((0, 0), (1, 0)))
             joint.append(sums[:, high] - sums[:, low] + log(dynamics.weights[draws, [component]]))
-        return softmax(joint, axis=0)
+        return softmax(np.array(joint), axis=0)

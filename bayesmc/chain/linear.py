@@ -5,10 +5,10 @@ so a chain that rarely moves loses no digits (Grassmann, Taksar and Heyman 1985)
 """
 
 import numpy as np
-from numba import njit
 
 from bayesmc.arrays import Bools, Floats, Ints
 from bayesmc.errors import InputError
+from bayesmc.jit import jit
 
 ALWAYS_ELIMINATE = 128
 MAX_ELIMINATED = 8000
@@ -52,7 +52,7 @@ def solve(
     return result
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@jit(nogil=True, fastmath={"contract", "reassoc"})
 def _eliminate(
     rows: Floats, draws: Ints, nodes: Ints, inner: Ints, xs: Floats, left: bool, ratios: bool
 ) -> None:
@@ -110,7 +110,7 @@ def _iterated(rows: Floats, nodes: Ints, inner: Ints, xs: Floats, left: bool) ->
     return solved
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@jit(nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 def _sweep(
     bounds: Ints, unknown: Ints, values: Floats, diagonal: Floats, x: Floats, b: Floats
 ) -> Floats:
@@ -124,7 +124,7 @@ def _sweep(
     return x
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
+@jit(nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy")
 def _bicgstab(
     bounds: Ints, unknown: Ints, values: Floats, diagonal: Floats, b: Floats, left: bool
 ) -> bool:

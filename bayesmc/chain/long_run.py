@@ -1,289 +1,219 @@
 """Questions with no horizon: where a chain settles, what it reaches, and how long that takes."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.special import entr
 
 from bayesmc.arrays import Bools, Floats, Ints
-from bayesmc.chain.base import Labelled, labelled
-from bayesmc.chain.flows import Flow
-from bayesmc.chain.journeys import Journey, Question
+from bayesmc.chain.group_chain import GroupChain
+from bayesmc.chain.long_run_query import LongRunQuery, Question
+from bayesmc.chain.sparse_chain import SparseChain
+from bayesmc.data.labelling import label
 from bayesmc.data.states import listing
 from bayesmc.errors import InputError
 
-if TYPE_CHECKING:
-    import xarray as xr
+
+def stationary(chain: GroupChain, history: Any) -> xr.DataArray:
+    space = chain.space
+    shares, attrs = _query(chain, history).answer(
+        lambda sparse: sparse.per_state(sparse.stationary)[:, : space.n_to], _settling
+    )
+    return chain.label_draws(shares, "stationary", state=space.to_labels).assign_attrs(attrs)
 
 
-class LongRunQuestions(Labelled):
-    """Each starts from `history` (oldest first) if one is given, and otherwise from `initial`.
+def entropy_rate(chain: GroupChain, history: Any) -> xr.DataArray:
+    rate, attrs = _query(chain, history).answer(
+        lambda sparse: (sparse.stationary * entr(sparse.rows).sum(axis=2)).sum(1, keepdims=True),
+        _settling,
+    )
+    return chain.label_draws(rate[:, 0], "entropy_rate").assign_attrs(attrs)
 
-    The attribute `prior_share` of an answer is the share of its flow that comes from the prior.
-    """
 
-    def stationary(self, history: Any = None) -> "xr.DataArray":
-        """The long-run share of time in each state, for periodic and reducible chains too.
+def hitting_probability(chain: GroupChain, target: Any, history: Any) -> xr.DataArray:
+    return _hitting(chain, SparseChain.stop_probability, "hitting_probability", target, history)
 
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> MarkovChain([[0.9, 0.1], [0.3, 0.7]]).stationary().values.round(2)
-        array([0.75, 0.25])
-        """
-        space = self.dynamics.space
-        shares, attrs = self._journey(history).answer(
-            lambda flow: flow.per_state(flow.stationary)[:, : space.n_to], _settling
+
+def hitting_time(
+    chain: GroupChain, target: Any, history: Any, quantiles: Iterable[float] | None
+) -> xr.DataArray:
+    levels = None if quantiles is None else np.array(quantiles, dtype=float, ndmin=1)
+    if levels is not None and not ((levels >= 0) & (levels <= 1)).all():
+        raise InputError(f"quantiles must be from 0 to 1, not {quantiles!r}.")
+    times = _hitting(chain, SparseChain.stop_time, "hitting_time", target, history)
+    if levels is None:
+        return times
+    coords = {"state": chain.space.labels} if "state" in times.dims else {}
+    draws = times.values.reshape(chain.dynamics.size, *map(len, coords.values()))
+    # Interpolating between infinite draws would give NaN.
+    summary = np.quantile(draws, levels, axis=0, method="inverted_cdf")
+    return label(summary, "hitting_time", quantile=levels.tolist(), **coords).assign_attrs(
+        times.attrs
+    )
+
+
+def absorption(chain: GroupChain, outcomes: Any, history: Any) -> xr.Dataset:
+    names, outcome_of = _outcomes(chain, outcomes)
+    query = _query(chain, history, outcome_of >= 0)
+    # From `initial`, the step into position 0 is not one of the chain's.
+    before_first = not query.histories.shape[1]
+
+    def finish(sums: Floats) -> Floats:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            sums[:, 1] = (sums[:, 1] / sums[:, 0] - before_first).clip(0)
+        sums[:, 1, -1] = np.nan
+        return sums
+
+    values, attrs = query.answer(
+        lambda sparse: sparse.outcomes(outcome_of, len(names)),
+        SparseChain.visits_before_stop,
+        finish,
+    )
+    names.append("<none>" if "none" in names else "none")
+    answers = {
+        name: chain.label_draws(values[:, place], name, outcome=names).assign_attrs(attrs)
+        for place, name in enumerate(["probability", "steps"])
+    }
+    return xr.Dataset(answers, attrs=attrs)
+
+
+def run_length(chain: GroupChain, history: Any) -> xr.DataArray:
+    if history is not None:
+        latest = chain.encode_history(history)[-1:]
+        if not len(latest):
+            raise InputError("The history is empty. Give at least the current state.")
+        others = np.arange(len(chain.space)) != latest
+        steps, attrs = _query(chain, history, others).answer(
+            SparseChain.stop_time, SparseChain.visits_before_stop
         )
-        return self._array(shares, "stationary", state=space.to_labels).assign_attrs(attrs)
+        return chain.label_draws(steps[:, 0], "run_length").assign_attrs(attrs)
 
-    def entropy_rate(self, history: Any = None) -> "xr.DataArray":
-        """The long-run uncertainty of the next state, in nats per step.
+    def finish(sums: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return sums[:, 0] / sums[:, 1]
 
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> round(float(MarkovChain([[0.5, 0.5], [0.5, 0.5]]).entropy_rate()), 3)
-        0.693
-        """
-        rate, attrs = self._journey(history).answer(
-            lambda flow: (flow.stationary * entr(flow.rows).sum(axis=2)).sum(1, keepdims=True),
-            _settling,
+    own = chain.space.own
+    if chain.dynamics.order > 1:
+        lengths, attrs = _query(chain, None).answer(_mean_runs, _settling, finish)
+    else:
+        query, asked = _from_each_state(chain, None)
+        lengths = np.full((chain.dynamics.size, len(chain.space)), np.nan)
+        lengths[:, asked], attrs = query.answer(_single_runs, lambda sparse: sparse.start)
+    return chain.label_draws(lengths[:, : len(own)], "run_length", state=own).assign_attrs(attrs)
+
+
+def classes(chain: GroupChain, history: Any) -> pd.DataFrame:
+    everywhere = history is None and chain.dynamics.order <= 1
+    query = _from_each_state(chain, None)[0] if everywhere else _query(chain, history)
+    query.check()
+    space, windows = chain.space, query.graph.windows
+    whole = (windows[:, 0] >= 0) | (windows[:, -1] == chain.dynamics.end_code)
+    nodes = np.flatnonzero(whole)[np.lexsort(windows[whole].T[::-1])]
+    rows = []
+    for component, sparse in enumerate(query.mean_chains):
+        (labels, closed), periods = sparse.classes, sparse.periods()
+        for number, members in pd.Series(nodes).groupby(labels[nodes], sort=False):
+            held = windows[members.to_numpy()]
+            states = tuple(space.decode(np.unique(held[:, -1])))
+            contexts = tuple(map(tuple, space.decode(held))) if chain.dynamics.order > 1 else None
+            rows.append((component, states, contexts, closed[number], periods[number]))
+    table = pd.DataFrame(rows, columns=["component", "states", "contexts", "closed", "period"])
+    if chain.dynamics.n_components == 1:
+        del table["component"]
+    if chain.dynamics.order < 2:
+        del table["contexts"]
+    return table
+
+
+def _query(chain: GroupChain, history: Any, stops: Bools | None = None) -> LongRunQuery:
+    codes = chain.encode_history(() if history is None else history)
+    dynamics = chain.dynamics if history is None else chain.dynamics.mid_sequence()
+    return LongRunQuery(dynamics, chain.group_row(), codes[None], stops)
+
+
+def _from_each_state(chain: GroupChain, stops: Bools | None) -> tuple[LongRunQuery, Ints]:
+    """A query that starts from every state that the data can speak for, and those states [n]."""
+    dynamics, groups = chain.dynamics.mid_sequence(), chain.group_row()
+    states = np.arange(len(chain.space))
+    if (doubtful := dynamics.never_left(groups) & (True if stops is None else ~stops)).any():
+        # One step shows which of them stay put, as an absorbing state does.
+        for state in np.flatnonzero(doubtful):
+            chains = LongRunQuery(
+                dynamics, groups, np.array([[state]]), states != state
+            ).mean_chains
+            doubtful[state] = any(sparse.leaving().any() for sparse in chains)
+    asked = states if doubtful.all() else states[~doubtful]
+    return LongRunQuery(dynamics, groups, asked[:, None], stops), asked
+
+
+def _marked(chain: GroupChain, states: Any, name: str) -> Bools:
+    """Which states [state] are among one label or several."""
+    codes = chain.encode([states] if isinstance(states, str) else states, name)
+    if not len(codes) or (codes < 0).any():
+        raise InputError(
+            f"{name} must name one or more of the states ({listing(chain.space.labels)})."
         )
-        return self._array(rate[:, 0], "entropy_rate").assign_attrs(attrs)
+    return np.bincount(codes, minlength=len(chain.space)) > 0
 
-    def hitting_probability(self, target: Any, history: Any = None) -> "xr.DataArray":
-        """The chance of ever being in `target`, which is a state or a list of states.
 
-        Without `history` there is an answer for each history of one state (dim state). Being
-        there already counts.
-
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> matrix = [[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]
-        >>> game = MarkovChain(matrix, states=["lost", "on", "won"])
-        >>> game.hitting_probability("won").values.round(2)
-        array([0.  , 0.75, 1.  ])
-        """
-        return self._hitting(Flow.stop_probability, "hitting_probability", target, history)
-
-    def hitting_time(
-        self, target: Any, history: Any = None, *, quantiles: Iterable[float] | None = None
-    ) -> "xr.DataArray":
-        """The expected steps to `target`, laid out as for `hitting_probability`.
-
-        It is infinite where the target may never be reached. Its posterior often has no mean, so
-        summarise it with `quantiles`, such as (0.05, 0.5, 0.95), which replace chain and draw.
-
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> MarkovChain([[0.9, 0.1], [0.3, 0.7]]).hitting_time(1).values.round(2)
-        array([10.,  0.])
-        """
-        levels = None if quantiles is None else np.array(quantiles, dtype=float, ndmin=1)
-        if levels is not None and not ((levels >= 0) & (levels <= 1)).all():
-            raise InputError(f"quantiles must be from 0 to 1, not {quantiles!r}.")
-        times = self._hitting(Flow.stop_time, "hitting_time", target, history)
-        if levels is None:
-            return times
-        coords = {"state": self.states} if "state" in times.dims else {}
-        draws = times.values.reshape(self.dynamics.size, *map(len, coords.values()))
-        # Interpolating between infinite draws would give NaN.
-        summary = np.quantile(draws, levels, axis=0, method="inverted_cdf")
-        return labelled(summary, "hitting_time", quantile=levels.tolist(), **coords).assign_attrs(
-            times.attrs
+def _hitting(
+    chain: GroupChain, question: Question, name: str, target: Any, history: Any
+) -> xr.DataArray:
+    stops = _marked(chain, target, "target")
+    if history is not None:
+        values, attrs = _query(chain, history, stops).answer(
+            question, SparseChain.visits_before_stop
         )
+        return chain.label_draws(values[:, 0], name).assign_attrs(attrs)
+    query, asked = _from_each_state(chain, stops)
+    values = np.full((chain.dynamics.size, len(chain.space)), np.nan)
+    values[:, asked], attrs = query.answer(question, SparseChain.visits_before_stop)
+    return chain.label_draws(values, name, state=chain.space.labels).assign_attrs(attrs)
 
-    def absorption(self, outcomes: Any, history: Any = None) -> "xr.Dataset":
-        """Which of several `outcomes` comes first, and after how many steps.
 
-        `outcomes` is a list of states, or {name: states}. They need not be absorbing.
-
-        Returns
-        -------
-        xarray.Dataset
-            `probability`, and the expected `steps` when that outcome is the first. The dim
-            outcome ends with "none", whose steps are NaN.
-
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> matrix = [[1, 0, 0], [0.2, 0.2, 0.6], [0, 0, 1]]
-        >>> game = MarkovChain(matrix, states=["lost", "on", "won"])
-        >>> game.absorption(["won", "lost"], history=["on"])["probability"].values.round(2)
-        array([0.75, 0.25, 0.  ])
-        """
-        import xarray as xr
-
-        names, outcome_of = self._outcomes(outcomes)
-        journey = self._journey(history, outcome_of >= 0)
-        # From `initial`, the step into position 0 is not one of the chain's.
-        before_first = not journey.histories.shape[1]
-
-        def finish(sums: Floats) -> Floats:
-            with np.errstate(invalid="ignore", divide="ignore"):
-                sums[:, 1] = (sums[:, 1] / sums[:, 0] - before_first).clip(0)
-            sums[:, 1, -1] = np.nan
-            return sums
-
-        values, attrs = journey.answer(
-            lambda flow: flow.outcomes(outcome_of, len(names)), Flow.visits_before_stop, finish
+def _outcomes(chain: GroupChain, outcomes: Any) -> tuple[list[Hashable], Ints]:
+    """The outcomes' names, and the outcome [state] of each state, or -1."""
+    if isinstance(outcomes, Mapping):
+        named = list(outcomes.items())
+    else:
+        several = [outcomes] if isinstance(outcomes, str) else outcomes
+        labels = chain.space.decode(chain.encode(several, "outcomes"))
+        named = [(state, [state]) for state in labels]
+    if not named:
+        raise InputError("outcomes is empty. Name one or more states.")
+    marked = np.array([_marked(chain, states, "An outcome") for _, states in named])
+    if (twice := np.flatnonzero(marked.sum(axis=0) > 1)).size:
+        raise InputError(
+            f"{listing(chain.space.decode(twice))} is in two outcomes. Keep it in one."
         )
-        names.append("<none>" if "none" in names else "none")
-        answers = {
-            name: self._array(values[:, place], name, outcome=names).assign_attrs(attrs)
-            for place, name in enumerate(["probability", "steps"])
-        }
-        return xr.Dataset(answers, attrs=attrs)
-
-    def run_length(self, history: Any = None) -> "xr.DataArray":
-        """The expected number of steps in a row that are spent in a state.
-
-        Without `history`, the mean over each state's runs (dim state); above order 1 that is NaN
-        for a state that is never entered. With it, the expected length of the rest of the current
-        run, counting the latest state.
-
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> MarkovChain([[0.9, 0.1], [0.5, 0.5]]).run_length().values.round(2)
-        array([10.,  2.])
-        """
-        if history is not None:
-            latest = self._history(history)[-1:]
-            if not len(latest):
-                raise InputError("The history is empty. Give at least the current state.")
-            others = np.arange(len(self.states)) != latest
-            steps, attrs = self._journey(history, others).answer(
-                Flow.stop_time, Flow.visits_before_stop
-            )
-            return self._array(steps[:, 0], "run_length").assign_attrs(attrs)
-
-        def finish(sums: Floats) -> Floats:
-            with np.errstate(invalid="ignore"):
-                return sums[:, 0] / sums[:, 1]
-
-        own = self.dynamics.space.own
-        if self.order > 1:
-            lengths, attrs = self._journey(None).answer(_mean_runs, _settling, finish)
-        else:
-            journey, asked = self._from_each_state(None)
-            lengths = np.full((self.dynamics.size, len(self.states)), np.nan)
-            lengths[:, asked], attrs = journey.answer(_single_runs, lambda flow: flow.start)
-        return self._array(lengths[:, : len(own)], "run_length", state=own).assign_attrs(attrs)
-
-    def classes(self, history: Any = None) -> pd.DataFrame:
-        """The communicating classes: their `states`, whether they are `closed`, and their `period`.
-
-        The period is 0 where no path returns. Above order 1 the classes are sets of `contexts`,
-        among those that can be reached. A mixture has classes per `component`.
-
-        Examples
-        --------
-        >>> from bayesmc.chain.markov_chain import MarkovChain
-        >>> MarkovChain([[0.5, 0.5, 0], [0, 0, 1], [0, 1, 0]], states="abc").classes()
-           states  closed  period
-        0    (a,)   False       1
-        1  (b, c)    True       2
-        """
-        everywhere = history is None and self.order <= 1
-        journey = self._from_each_state(None)[0] if everywhere else self._journey(history)
-        journey.check()
-        space, windows = self.dynamics.space, journey.graph.windows
-        whole = (windows[:, 0] >= 0) | (windows[:, -1] == self.dynamics.end_code)
-        nodes = np.flatnonzero(whole)[np.lexsort(windows[whole].T[::-1])]
-        rows = []
-        for component, flow in enumerate(journey.mean_flows):
-            (labels, closed), periods = flow.classes, flow.periods()
-            for label, members in pd.Series(nodes).groupby(labels[nodes], sort=False):
-                held = windows[members.to_numpy()]
-                states = tuple(space.decode(np.unique(held[:, -1])))
-                contexts = tuple(map(tuple, space.decode(held))) if self.order > 1 else None
-                rows.append((component, states, contexts, closed[label], periods[label]))
-        table = pd.DataFrame(rows, columns=["component", "states", "contexts", "closed", "period"])
-        unused = ["component"] * (self.dynamics.n_components == 1) + ["contexts"] * (self.order < 2)
-        return table.drop(columns=unused)
-
-    def _journey(self, history: Any, stops: Bools | None = None) -> Journey:
-        codes = self._history(() if history is None else history)
-        dynamics = self.dynamics if history is None else self.dynamics.midway()
-        return Journey(dynamics, self._group_row(), codes[None], stops)
-
-    def _from_each_state(self, stops: Bools | None) -> tuple[Journey, Ints]:
-        """A journey from every state that the data can speak for, and those states [n]."""
-        dynamics, groups = self.dynamics.midway(), self._group_row()
-        states = np.arange(len(self.states))
-        if (doubtful := dynamics.never_left(groups) & (True if stops is None else ~stops)).any():
-            # One step shows which of them stay put, as an absorbing state does.
-            for state in np.flatnonzero(doubtful):
-                flows = Journey(dynamics, groups, np.array([[state]]), states != state).mean_flows
-                doubtful[state] = any(flow.leaving().any() for flow in flows)
-        asked = states if doubtful.all() else states[~doubtful]
-        return Journey(dynamics, groups, asked[:, None], stops), asked
-
-    def _marked(self, states: Any, name: str) -> Bools:
-        """Which states [state] are among one label or several."""
-        codes = self._listed([states] if isinstance(states, str) else states, name)
-        if not len(codes) or (codes < 0).any():
-            raise InputError(
-                f"{name} must name one or more of the states ({listing(self.states)})."
-            )
-        return np.bincount(codes, minlength=len(self.states)) > 0
-
-    def _hitting(self, question: Question, name: str, target: Any, history: Any) -> "xr.DataArray":
-        stops = self._marked(target, "target")
-        if history is not None:
-            values, attrs = self._journey(history, stops).answer(question, Flow.visits_before_stop)
-            return self._array(values[:, 0], name).assign_attrs(attrs)
-        journey, asked = self._from_each_state(stops)
-        values = np.full((self.dynamics.size, len(self.states)), np.nan)
-        values[:, asked], attrs = journey.answer(question, Flow.visits_before_stop)
-        return self._array(values, name, state=self.states).assign_attrs(attrs)
-
-    def _outcomes(self, outcomes: Any) -> tuple[list[Hashable], Ints]:
-        """The outcomes' names, and the outcome [state] of each state, or -1."""
-        if isinstance(outcomes, Mapping):
-            named = list(outcomes.items())
-        else:
-            listed = [outcomes] if isinstance(outcomes, str) else outcomes
-            labels = self.dynamics.space.decode(self._listed(listed, "outcomes"))
-            named = [(label, [label]) for label in labels]
-        if not named:
-            raise InputError("outcomes is empty. Name one or more states.")
-        marks = np.array([self._marked(states, "An outcome") for _, states in named])
-        if (twice := np.flatnonzero(marks.sum(axis=0) > 1)).size:
-            raise InputError(
-                f"{listing(self.dynamics.space.decode(twice))} is in two outcomes. Keep it in one."
-            )
-        return [name for name, _ in named], np.where(marks.any(axis=0), marks.argmax(axis=0), -1)
+    return [name for name, _ in named], np.where(marked.any(axis=0), marked.argmax(axis=0), -1)
 
 
-def _settling(flow: Flow) -> Floats:
+def _settling(sparse: SparseChain) -> Floats:
     """The use [draw, node] of each row in the long run, and on the way there if that forks."""
-    if flow.classes[1].sum() == 1:
-        return flow.stationary
-    return flow.stationary + flow.transient_visits
+    if sparse.classes[1].sum() == 1:
+        return sparse.stationary
+    return sparse.stationary + sparse.transient_visits
 
 
-def _single_runs(flow: Flow) -> Floats:
+def _single_runs(sparse: SparseChain) -> Floats:
     """The expected run [draw, start] from each start of a first-order chain."""
     with np.errstate(divide="ignore"):
-        return 1 / flow.leaving()[:, flow.graph.starts]
+        return 1 / sparse.leaving()[:, sparse.graph.starts]
 
 
-def _mean_runs(flow: Flow) -> Floats:
+def _mean_runs(sparse: SparseChain) -> Floats:
     """Each state's time over its runs, and whether it has any, as [draw, 2, state].
 
     They are counted in the long run, or before it for a state that does not last.
     """
-    leaving = flow.leaving()
+    leaving = sparse.leaving()
     lasting, passing = (
-        np.stack([flow.per_state(use), flow.per_state(use * leaving)])
-        for use in (flow.stationary, flow.transient_visits)
+        np.stack([sparse.per_state(use), sparse.per_state(use * leaving)])
+        for use in (sparse.stationary, sparse.transient_visits)
     )
     time, runs = np.where(lasting[0] > 0, lasting, passing)
     with np.errstate(divide="ignore", invalid="ignore"):

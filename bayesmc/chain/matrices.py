@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmc.arrays import Floats, Ints, normalised
-from bayesmc.chain.dynamics import Draws, Dynamics
+from bayesmc.arrays import DrawIndex, Floats, Ints, normalised
+from bayesmc.chain.dynamics import Dynamics
 from bayesmc.data.states import StateSpace, listing, plain
 from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError
@@ -50,13 +50,13 @@ class Matrices(Dynamics):
             self.groupings, self.n_positions = (POSITION,), self.order + len(tensors)
         self.initial = self._initial(initial)
 
-    def rows(self, contexts: Ints, draws: Draws, component: int) -> Floats:
+    def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:
         index = list(contexts.T)
         if self.groupings:
             index[0] = index[0] - self.order
         return _rows_at(self.table, index, len(contexts))
 
-    def opening(self, prefixes: Ints, draws: Draws) -> Floats:
+    def opening(self, prefixes: Ints, draws: DrawIndex) -> Floats:
         prefixes = prefixes[:, len(self.groupings) :]
         n, depth = prefixes.shape
         if self.initial.ndim == 1:
@@ -99,7 +99,7 @@ class Matrices(Dynamics):
             law = _probabilities(initial, "initial")
         joint = (m,) * self.order
         if law.shape not in ((m,), joint, (m**self.order,)):
-            also = f", or one per opening, in the shape {joint}" * (self.order > 1)
+            also = f", or one per opening, in the shape {joint}" if self.order > 1 else ""
             raise InputError(
                 f"initial has the shape {law.shape}. Give a state, or {m} probabilities{also}."
             )

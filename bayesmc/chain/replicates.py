@@ -6,25 +6,30 @@ import numpy as np
 
 from bayesmc.arrays import Ints, ranges
 from bayesmc.chain import simulation
-from bayesmc.chain.tape import Tape
+from bayesmc.chain.evidence import Evidence, check_length
 from bayesmc.data.sequences import Sequences
 
+# A copy that has not ended stops at this many times the longest real sequence.
 LONGER = 100
 
 
-def replicates(data: Sequences, tape: Tape, n: int, rng: np.random.Generator) -> list[Sequences]:
-    """`n` copies of `data`, whose tape is `tape`, that keep only its openings and its gaps."""
-    dynamics = tape.dynamics
-    simulation.check_size(n * len(tape.codes))
-    heads = replace(tape, codes=np.where(tape.depths < dynamics.n_opening, tape.codes, -1))
-    held, limits = tape.lengths.clip(max=dynamics.n_opening), tape.lengths
+def replicates(
+    data: Sequences, evidence: Evidence, n: int, rng: np.random.Generator
+) -> list[Sequences]:
+    """`n` copies of `data`, given also as `evidence`, that keep only its openings and its gaps."""
+    dynamics = evidence.dynamics
+    check_length(n * len(evidence.codes))
+    heads = replace(
+        evidence, codes=np.where(evidence.depths < dynamics.n_opening, evidence.codes, -1)
+    )
+    held, limits = evidence.lengths.clip(max=dynamics.n_opening), evidence.lengths
     if dynamics.space.end:
-        limits = np.full(len(tape), dynamics.n_positions or LONGER * tape.lengths.max())
-    gaps = np.flatnonzero(tape.codes < 0)
-    owners, depths = tape.owners[gaps], tape.depths[gaps]
+        limits = np.full(len(evidence), dynamics.n_positions or LONGER * evidence.lengths.max())
+    gaps = np.flatnonzero(evidence.codes < 0)
+    owners, depths = evidence.owners[gaps], evidence.depths[gaps]
     copies = []
     for draw in rng.choice(dynamics.size, n, replace=n > dynamics.size):
-        components = simulation.choose_members(dynamics.weights[draw], len(tape), rng)
+        components = simulation.choose_members(dynamics.weights[draw], len(evidence), rng)
         members = draw * dynamics.n_components + components
         copy = simulation.simulate(heads, held, limits, members, rng)
         within = depths < copy.lengths[owners] - dynamics.space.end

@@ -6,17 +6,16 @@ import numpy as np
 
 from bayesmc.arrays import BLOCK, Floats, Ints, blocks, code_type, normalised, ranges
 from bayesmc.chain import walks
-from bayesmc.chain.tape import Tape, check_positions, distinct
+from bayesmc.chain.evidence import Evidence, check_length, check_positions
+from bayesmc.data.packing import distinct_rows
 from bayesmc.data.windows import POSITION
-from bayesmc.errors import InputError
 
-MAX_SIMULATED = 10**9
 MAX_TABLE = 2**26
 # Fetching rows costs about as much per call as this many more probabilities in one call.
 CALL_COST = 2**10
 
 
-def cumulated(rows: Floats) -> Floats:
+def cumulative_probs(rows: Floats) -> Floats:
     """Running sums along the last axis that finish at exactly 1."""
     sums = np.cumsum(rows, axis=-1)
     return sums / sums[..., -1:]
@@ -35,17 +34,9 @@ def by_member(members: Ints, n_components: int) -> Iterator[tuple[Ints, int, Int
         yield np.array([draw]), component, chosen
 
 
-def check_size(n_positions: int) -> None:
-    if n_positions > MAX_SIMULATED:
-        raise InputError(
-            f"That is {n_positions:,} positions to simulate; the limit is {MAX_SIMULATED:,}. "
-            "Ask for fewer or shorter sequences."
-        )
-
-
 def simulate(
-    heads: Tape, held: Ints, lengths: Ints, members: Ints, rng: np.random.Generator
-) -> Tape:
+    heads: Evidence, held: Ints, lengths: Ints, members: Ints, rng: np.random.Generator
+) -> Evidence:
     """Continue `heads` to `lengths` or the end marker, under `members`; all are [sequence].
 
     The first `held` positions of each sequence are known, except any in its opening, and the
@@ -53,98 +44,100 @@ def simulate(
     """
     running = np.arange(len(heads))
     if not heads.dynamics.space.end:
-        check_size(int(lengths.sum()))
-        tape = heads.cut(running, lengths)
-        _fill(tape, held, members, rng)
-        return tape
+        check_length(int(lengths.sum()))
+        evidence = heads.cut(running, lengths)
+        _fill(evidence, held, members, rng)
+        return evidence
 
     # Most sequences end long before their limit, so room is made a stage at a time.
     so_far, room, parts = heads.codes[ranges(heads.offsets[:-1], held)], 16, []
     final = np.zeros(len(heads), dtype=np.int64)
     while len(running):
         wanted = np.minimum(held + room, lengths[running])
-        check_size(int(wanted.sum()))
-        tape = heads.cut(running, wanted)
-        begins = tape.offsets[:-1]
-        tape.codes[ranges(begins, held)] = so_far
-        stops = _fill(tape, held, members[running], rng)
+        check_length(int(wanted.sum()))
+        evidence = heads.cut(running, wanted)
+        begins = evidence.offsets[:-1]
+        evidence.codes[ranges(begins, held)] = so_far
+        stops = _fill(evidence, held, members[running], rng)
         final[running] = stops - begins
-        done = (tape.codes[stops - 1] == heads.dynamics.end_code) | (wanted == lengths[running])
-        parts.append((running[done], tape.codes[ranges(begins[done], (stops - begins)[done])]))
+        done = (evidence.codes[stops - 1] == heads.dynamics.end_code) | (wanted == lengths[running])
+        parts.append((running[done], evidence.codes[ranges(begins[done], (stops - begins)[done])]))
         running, held, room = running[~done], wanted[~done], room * 3
-        so_far = tape.codes[ranges(begins[~done], held)]
+        so_far = evidence.codes[ranges(begins[~done], held)]
     whole = heads.cut(np.arange(len(heads)), final)
     for chosen, codes in parts:
         whole.codes[ranges(whole.offsets[chosen], final[chosen])] = codes
     return whole
 
 
-def _fill(tape: Tape, held: Ints, members: Ints, rng: np.random.Generator) -> Ints:
+def _fill(evidence: Evidence, held: Ints, members: Ints, rng: np.random.Generator) -> Ints:
     """Draw the unknown codes in place; returns where each sequence stops [sequence].
 
     Only the first `held` [sequence] positions of a sequence may be known.
     """
-    dynamics, begins = tape.dynamics, tape.offsets[:-1]
-    check_positions(dynamics, tape.groups)
-    stops = tape.offsets[1:].copy()
-    _open(tape, stops, rng)
+    dynamics, begins = evidence.dynamics, evidence.offsets[:-1]
+    check_positions(dynamics, evidence.groups)
+    stops = evidence.offsets[1:].copy()
+    _open(evidence, stops, rng)
     firsts = begins + np.maximum(held, dynamics.n_opening)
     heads = ranges(begins, np.minimum(firsts, stops) - begins)
-    unknown, ends = (heads[tape.codes[heads] == code] for code in (-1, dynamics.end_code))
+    unknown, ends = (heads[evidence.codes[heads] == code] for code in (-1, dynamics.end_code))
     np.minimum.at(firsts, np.searchsorted(begins, unknown, "right") - 1, unknown)
     np.minimum.at(stops, np.searchsorted(begins, ends, "right") - 1, ends + 1)
     spans = np.column_stack([begins, np.minimum(firsts, stops), stops])
-    walker = _Walker(tape, int(rng.integers(2**63)))
+    walker = _Walker(evidence, int(rng.integers(2**63)))
     for draw, component, chosen in by_member(members, dynamics.n_components):
         spans[chosen] = walker.walk(spans[chosen], draw, component)
     return spans[:, 2]
 
 
-def _open(tape: Tape, stops: Ints, rng: np.random.Generator) -> None:
+def _open(evidence: Evidence, stops: Ints, rng: np.random.Generator) -> None:
     """Draw the unknown opening states in place. Their law is the same in every draw."""
-    dynamics, begins = tape.dynamics, tape.offsets[:-1]
-    for depth in range(min(dynamics.n_opening, int(tape.lengths.max()))):
+    dynamics, begins = evidence.dynamics, evidence.offsets[:-1]
+    for depth in range(min(dynamics.n_opening, int(evidence.lengths.max()))):
         long_enough = np.flatnonzero(begins + depth < stops)
-        unknown = long_enough[tape.codes[begins[long_enough] + depth] < 0]
+        unknown = long_enough[evidence.codes[begins[long_enough] + depth] < 0]
         for part in blocks(len(unknown), dynamics.space.n_to + depth):
             at = begins[unknown[part]]
-            prefixes, place = distinct(
-                np.hstack([tape.groups[at + depth], tape.codes[at[:, None] + np.arange(depth)]])
+            prefixes, place = distinct_rows(
+                np.hstack(
+                    [evidence.groups[at + depth], evidence.codes[at[:, None] + np.arange(depth)]]
+                )
             )
-            sums = cumulated(dynamics.opening(prefixes, slice(1))[0])[place]
-            tape.codes[at + depth] = (rng.random((len(at), 1)) >= sums).sum(axis=1)
-        ended = long_enough[tape.codes[begins[long_enough] + depth] == dynamics.end_code]
+            sums = cumulative_probs(dynamics.opening(prefixes, slice(1))[0])[place]
+            evidence.codes[at + depth] = (rng.random((len(at), 1)) >= sums).sum(axis=1)
+        ended = long_enough[evidence.codes[begins[long_enough] + depth] == dynamics.end_code]
         stops[ended] = begins[ended] + depth + 1
 
 
 class _Walker:
-    """Fills a tape by the cheapest means: a table of all rows, a table per lag, or a cache."""
+    """Draws states by the cheapest means: a table of all rows, a table per lag, or a cache."""
 
-    def __init__(self, tape: Tape, seed: int) -> None:
-        self.dynamics = dynamics = tape.dynamics
-        self.codes, self.seed = tape.codes, seed
+    def __init__(self, evidence: Evidence, seed: int) -> None:
+        self.dynamics = dynamics = evidence.dynamics
+        self.codes, self.seed = evidence.codes, seed
         self.levels, self.group = np.zeros((1, 0), np.int64), np.zeros(0, np.int64)
         if dynamics.groupings:
-            self.levels, self.group = distinct(tape.groups)
+            self.levels, self.group = distinct_rows(evidence.groups)
             if dynamics.n_positions is not None:
                 # Openings need no row of their position, and a chain need not have one.
                 column = self.levels[:, dynamics.groupings.index(POSITION)]
                 column[:] = column.clip(min(dynamics.n_opening, dynamics.n_positions - 1))
         self.lags = np.array(dynamics.lags[::-1], dtype=np.int64)
         space = dynamics.space
-        self.marks = (dynamics.end_code, len(space) - 1, space.n_from - 1)
+        self.markers = (dynamics.end_code, len(space) - 1, space.n_from - 1)
         self.table_size = len(self.levels) * space.n_from ** len(self.lags) * space.n_to
 
     def walk(self, spans: Ints, draw: Ints, component: int) -> Ints:
         steps = int((spans[:, 2] - spans[:, 1]).sum())
         if not steps:
             return spans
-        per_lag = self.dynamics.lag_table(draw) if self.table_size > steps else None
-        common = self.lags, self.marks, self.seed
+        per_lag = self.dynamics.lag_terms(draw) if self.table_size > steps else None
+        common = self.lags, self.markers, self.seed
         if per_lag is not None:
-            kind, table = per_lag
+            combine, table = per_lag
             oldest_first = np.ascontiguousarray(table[0, ::-1], dtype=float)
-            walks.walk_lags(self.codes, spans, *common, oldest_first, kind == "softmax")
+            walks.walk_lags(self.codes, spans, *common, oldest_first, combine == "product")
         elif self.table_size <= min(MAX_TABLE, CALL_COST * steps // len(spans) + 16 * steps):
             sums = self._sums(self._every_key(), draw, component)
             walks.walk_table(self.codes, spans, self.group, *common, sums)
@@ -170,7 +163,9 @@ class _Walker:
         sums = np.empty((len(keys), self.dynamics.space.n_to))
         for part in blocks(len(keys), sums.shape[1] + keys.shape[1], 4 * BLOCK):
             contexts = np.column_stack([self.levels[keys[part, 0]], keys[part, 1:]])
-            sums[part] = cumulated(self.dynamics.rows(contexts, draw, component)[0])
+            sums[part] = cumulative_probs(
+                self.dynamics.transition_probs(contexts, draw, component)[0]
+            )
         return sums
 
     def _walk_cached(self, spans: Ints, steps: int, draw: Ints, component: int) -> None:
@@ -178,9 +173,9 @@ class _Walker:
         n_slots = 2 ** min(8 * steps + 256, MAX_TABLE // 4 // (n_to + n_keys)).bit_length()
         keys = np.full((n_slots, n_keys), -1, dtype=np.int32)
         sums = np.empty((n_slots + 1, n_to))
-        sums[-1] = cumulated(np.ones(n_to))
+        sums[-1] = cumulative_probs(np.ones(n_to))
         wanted = np.empty((min(steps + 1, n_slots // 8 + 1, 2**16), n_keys + 1), dtype=np.int32)
-        common = self.group, self.lags, self.marks, self.seed, keys, sums
+        common = self.group, self.lags, self.markers, self.seed, keys, sums
         lookahead, running = 8, np.arange(len(spans))
         while len(running):
             batch, running = running[: len(wanted)], running[len(wanted) :]

@@ -2,27 +2,27 @@
 
 Each takes `codes` [position] to fill and `spans` [sequence, 3]: where each sequence begins, the
 next position to fill, and where it stops. They advance the second, and bring the third forward at
-the end marker. `lags` run from the oldest. `marks` are the codes of the end and start markers and
+the end marker. `lags` run from the oldest. `markers` are the codes of the end and start markers and
 the last row of a transition matrix.
 """
 
 import numpy as np
-from numba import njit
 
 from bayesmc.arrays import Floats, Ints
+from bayesmc.jit import jit
 from bayesmc.splitmix import GOLDEN, mix
 
-type Marks = tuple[int, int, int]
+type Markers = tuple[int, int, int]
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _uniform(seed: int, t: int) -> float:
     """Number `t` of a stream, so that a position drawn again gets the same number."""
     bits = mix(np.uint64(seed) + np.uint64(t) * GOLDEN) >> np.uint64(11)
     return np.int64(bits) * 2.0**-53
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _pick(cumulative: Floats, row: int | np.int64, u: float) -> int:
     """A binary search without branches, which random numbers would mispredict."""
     low, n = 0, cumulative.shape[1]
@@ -33,12 +33,18 @@ def _pick(cumulative: Floats, row: int | np.int64, u: float) -> int:
     return low
 
 
-@njit(cache=True)
+@jit()
 def walk_table(
-    codes: Ints, spans: Ints, group: Ints, lags: Ints, marks: Marks, seed: int, cumulative: Floats
+    codes: Ints,
+    spans: Ints,
+    group: Ints,
+    lags: Ints,
+    markers: Markers,
+    seed: int,
+    cumulative: Floats,
 ) -> None:
     """Draw from `cumulative` [context, to_state], which has every group and context in order."""
-    end, start, last_row = marks
+    end, start, last_row = markers
     for span in spans:
         begin, first, stop = span
         for t in range(first, stop):
@@ -54,12 +60,12 @@ def walk_table(
         span[1] = span[2]
 
 
-@njit(cache=True)
+@jit()
 def walk_lags(
-    codes: Ints, spans: Ints, lags: Ints, marks: Marks, seed: int, table: Floats, softmax: bool
+    codes: Ints, spans: Ints, lags: Ints, markers: Markers, seed: int, table: Floats, product: bool
 ) -> None:
-    """Draw from the sum, or its softmax, over `table` [lag, from_state, to_state]."""
-    end, start, last_row = marks
+    """Draw from the sum of `table` [lag, from_state, to_state], which for a `product` is logs."""
+    end, start, last_row = markers
     m = table.shape[2]
     total = np.empty((1, m))
     for span in spans:
@@ -74,7 +80,7 @@ def walk_lags(
             for j in range(m):
                 top = max(top, total[0, j])
             for j in range(m):
-                running += np.exp(total[0, j] - top) if softmax else max(total[0, j], 0.0)
+                running += np.exp(total[0, j] - top) if product else max(total[0, j], 0.0)
                 total[0, j] = running
             codes[t] = _pick(total, 0, _uniform(seed, t) * running)
             if codes[t] == end:
@@ -83,13 +89,13 @@ def walk_lags(
         span[1] = span[2]
 
 
-@njit(cache=True)
+@jit()
 def walk_cache(
     codes: Ints,
     spans: Ints,
     group: Ints,
     lags: Ints,
-    marks: Marks,
+    markers: Markers,
     seed: int,
     keys: Ints,
     cumulative: Floats,
@@ -102,7 +108,7 @@ def walk_cache(
     guess which contexts it will need. Those and their slots go in `wanted` [n, 1 + lag + 1], and
     their number is returned.
     """
-    end, start, _ = marks
+    end, start, _ = markers
     n_wanted, n_slots = 0, len(keys)
     for span in spans:
         begin, first, stop = span

@@ -3,6 +3,7 @@
 import csv
 import sys
 from argparse import Namespace
+from math import isnan
 from typing import Any
 
 from bayesmc.cli.output import add_format, note, print_frame
@@ -38,7 +39,7 @@ def add_commands(commands: Any) -> None:
 
 def _simulate(args: Namespace) -> None:
     result, groups = load_result(args)
-    space = result.space
+    space = result.counts.space
     if args.length is None and args.given is None and not space.end:
         raise InputError("Give --length: these sequences have no end marker to stop at.")
     length = None if args.length is None else whole_number("--length", args.length, 1) + space.start
@@ -60,8 +61,8 @@ def _complete(args: Namespace) -> None:
     data = read_from(args)
     note(f"{data}\n")
     done = result.complete(data, **groups)
-    frame = done.to_frame()
-    note(f"Filled {len(frame):,} missing values. Positions count from {int(result.space.start)}.")
+    frame, first = done.to_frame(), int(result.counts.space.start)
+    note(f"Filled {len(frame):,} missing values. Positions count from {first}.")
     if args.all:
         whole, places = _long_form(done.sequences), ["sequence", "position"]
         frame = whole.merge(frame.drop(columns="state").assign(filled=True), "left", places)
@@ -93,6 +94,7 @@ def _stationary(args: Namespace) -> None:
     history = None if args.history is None else history_from(args.history, result)
     shares = result.stationary(history, **groups)
     print_by_state(shares, "share", args.format)
-    note(f"The prior supplies {shares.attrs['prior_share']:.1%} of the flow.")
-    if result.space.end:
+    if not isnan(share := shares.attrs["prior_share"]):
+        note(f"The prior supplies {share:.1%} of the flow.")
+    if result.counts.space.end:
         note("These sequences end, so the long run is spent at the end marker.")

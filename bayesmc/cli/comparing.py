@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -93,15 +94,16 @@ def _finish(result: "Comparison", args: Namespace) -> None:
     for word in args.words:
         path = next((p for p in paths if word == p or word.endswith(f"={p}")), None)
         words.append(word if path is None else word.removesuffix(path) + Path(path).name)
-    seed = ["--seed", str(result.options.random_seed)] * (args.seed is None)
-    result = result.made_by(shlex.join(["bayesmc", *words, *seed]))
-    print_comparison(result, args.format)
+    seed = ["--seed", str(result.options.random_seed)] if args.seed is None else []
+    result = replace(result, command=shlex.join(["bayesmc", *words, *seed]))
+    # Files come first, so that they are kept even if nothing can be printed.
     if args.out:
         result.save(args.out)
         note(f"Saved the comparison to {args.out}.")
     if args.report:
         result.report(args.report)
         note(f"Wrote the report to {args.report}.")
+    print_comparison(result, args.format)
 
 
 def print_comparison(result: "Comparison", form: str) -> None:

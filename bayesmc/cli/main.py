@@ -8,10 +8,10 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from io import TextIOWrapper
 
-from bayesmc import __version__
 from bayesmc.cli import chain, comparing, results
 from bayesmc.cli.output import note
 from bayesmc.errors import InputError
+from bayesmc.version import __version__
 
 
 def build_parser() -> ArgumentParser:
@@ -38,6 +38,9 @@ def _with_values_joined(words: Sequence[str]) -> list[str]:
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command. Bad input exits 2, and Ctrl-C exits 130."""
+    if sys.stdout is None:
+        # It is closed. Printing now fails as on a full disk, and no file takes its descriptor.
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     words = _with_values_joined(sys.argv[1:] if words is None else words)
@@ -54,8 +57,11 @@ def main(words: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         note("bayesmc: stopped")
         return 130
-    except BrokenPipeError:
-        # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
+    except OSError as error:
+        # Python would complain again when it flushes stdout at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if isinstance(error, BrokenPipeError):  # The reader has gone, as `head` does.
+            return 141
+        note(f"bayesmc: {error.filename or 'cannot print the result'}: {error.strerror or error}.")
+        return 1
     return 0

@@ -52,9 +52,9 @@ def add_reading_options(parser: ArgumentParser) -> None:
 
 def read_from(args: Namespace) -> "Sequences | Counts":
     """Read the file that the options of `add_reading_options` describe."""
-    from bayesmc.data.readers.binning import compass
-    from bayesmc.data.readers.options import Options
-    from bayesmc.data.readers.read import read
+    from bayesmc.readers.binning import compass
+    from bayesmc.readers.options import Options
+    from bayesmc.readers.read import read
 
     options = {field.name: getattr(args, field.name) for field in fields(Options)}
     if args.compass is not None:
@@ -67,7 +67,7 @@ def read_from(args: Namespace) -> "Sequences | Counts":
 
 
 def _labels(text: str) -> list[Any]:
-    from bayesmc.data.readers.cells import value_of
+    from bayesmc.readers.cells import value_of
 
     return [value_of(label) for label in text.split(",")]
 

@@ -57,12 +57,15 @@ def load_result(args: Namespace) -> tuple[Any, dict[str, Any]]:
     """The Fit or Posterior that `add_result_options` names, and the labels of its group."""
     from bayesmc.comparison.result import Comparison
     from bayesmc.models.names import as_model
-    from bayesmc.storage import load
+    from bayesmc.storage.results import load
 
     saved = load(args.result)
-    held = saved.fits | saved.posteriors if isinstance(saved, Comparison) else None
-    held = held or {saved.model.name: saved}
-    name = as_model(args.model).name if args.model else next(iter(held)) * (len(held) == 1)
+    if isinstance(saved, Comparison):
+        held = saved.fits | saved.posteriors
+    else:
+        held = {saved.model.name: saved}
+    only = next(iter(held)) if len(held) == 1 else None
+    name = as_model(args.model).name if args.model else only
     if name not in held:
         raise InputError(f"{args.result} holds {', '.join(held)}. Choose one with --model.")
     result, groups = held[name], {}
@@ -70,20 +73,20 @@ def load_result(args: Namespace) -> tuple[Any, dict[str, Any]]:
         column, _, text = pair.partition("=")
         levels = {key.casefold(): labels for key, labels in result.counts.levels.items()}
         known = levels.get(column.casefold(), ())
-        (groups[column],) = typed([text], known)
+        (groups[column],) = spelt_labels([text], known)
         if known and groups[column] not in known:
             note(f"No {column} {text!r} was fitted, so it is taken as a new group.")
     return result, groups
 
 
-def typed(words: Iterable[str], labels: Iterable[Any]) -> list[Any]:
+def spelt_labels(words: Iterable[str], labels: Iterable[Any]) -> list[Any]:
     """The labels that `words` spell; a word that spells none stays as it is."""
     spelt = {str(label): label for label in labels}
     return [spelt.get(word, spelt.get(word.strip(), word.strip() or None)) for word in words]
 
 
 def history_from(text: str, result: Any) -> list[Any]:
-    return typed(next(csv.reader([text], skipinitialspace=True)), result.states)
+    return spelt_labels(next(csv.reader([text], skipinitialspace=True)), result.states)
 
 
 def _fit(args: Namespace) -> None:
@@ -101,15 +104,14 @@ def _fit(args: Namespace) -> None:
         result = model.fit(data, condition_on=args.condition_on, **options)
     if args.out:
         result.save(args.out)
-    _print_result(result, args.format)
-    if args.out:
         note(f"Saved to {args.out}.")
+    _print_result(result, args.format)
 
 
 def _show(args: Namespace) -> None:
     check_outputs([args.report], [args.result])
     from bayesmc.comparison.result import Comparison
-    from bayesmc.storage import load
+    from bayesmc.storage.results import load
 
     saved = load(args.result)
     if not isinstance(saved, Comparison):
@@ -117,10 +119,10 @@ def _show(args: Namespace) -> None:
             raise InputError(f"--report needs a comparison, and {args.result} holds one model.")
         _print_result(saved, args.format)
         return
-    print_comparison(saved, args.format)
     if args.report:
         saved.report(args.report)
         note(f"Wrote the report to {args.report}.")
+    print_comparison(saved, args.format)
 
 
 def _print_result(result: Any, form: str) -> None:
@@ -129,7 +131,7 @@ def _print_result(result: Any, form: str) -> None:
 
     if form != "table":
         row = {"model": result.model.name, "n_obs": result.n_obs}
-        if result.shape:
+        if result.predictor.shape:
             loo, waic = result.loo(), result.waic()
             row |= {"elpd_loo": loo.elpd, "se": loo.se, "p_loo": loo.p, "elpd_waic": waic.elpd}
             row |= {"p_waic": waic.p, "converged": result.converged}
@@ -138,14 +140,16 @@ def _print_result(result: Any, form: str) -> None:
         print_frame(pd.DataFrame([row]), form)
         return
     print(result)
-    if result.shape:
+    if result.predictor.shape:
         print(f"  {result.loo()}")
-    if result.space.n_to > _MOST_ROWS:
+    if result.counts.space.n_to > _MOST_ROWS:
         return
-    counts = result.counts.project(result.model.keys)[0]
+    counts = result.predictor.context_counts
     shown = np.sort(np.argsort(-counts.totals, kind="stable")[:_MOST_ROWS])
     contexts = counts.contexts[shown]
-    frame = pd.DataFrame(result.mean_rows(contexts), columns=map(str, result.space.to_labels))
+    frame = pd.DataFrame(
+        result.predictor.mean_probs(contexts), columns=map(str, result.counts.space.to_labels)
+    )
     frame.index = counts.context_labels(contexts).rename(None)
     frame.insert(0, "n", counts.totals[shown].astype(int), allow_duplicates=True)
     cut = len(shown) < len(counts.totals)

@@ -1,5 +1,6 @@
 """Cross-validation that leaves out whole sequences."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,16 @@ from scipy.sparse import csr_array
 
 from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.comparison.options import Options
+from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.inference import criteria
-from bayesmc.inference.batch import Cells
 from bayesmc.parallel import thread_map
-from bayesmc.results.posterior import Posterior
+from bayesmc.results.predictor import Predictor
+from bayesmc.results.scoring import recode
 
-# Draws are thinned, to no fewer than 200, to keep a table [cell, draw] under this size.
-_MAX_TERMS = 5 * 10**7
+# Draws are thinned, within limits, to keep a table [cell, draw] under this size.
+_MAX_TERMS, _FEWEST_DRAWS = 5 * 10**7, 200
 
 
 def owners(counts: Counts) -> Ints:
@@ -30,20 +32,23 @@ def shares(counts: Counts, place: Ints) -> Any:
 
 
 def leave_out_sequences(
-    post: Posterior, counts: Counts, options: Options, progressbar: bool
+    predictor: Predictor, counts: Counts, options: Options, progressbar: bool
 ) -> tuple[criteria.Pointwise, str]:
     """The criteria's terms for each sequence of `counts`, and how LOO was computed.
 
     The sequences on which importance sampling fails are dealt into folds, and refitted without.
     """
-    model = post.model
-    if model.unit == "sequence":
-        terms = post.pointwise
+    model = predictor.model
+    if model.unit == SEQUENCE:
+        terms = predictor.pointwise
     else:
-        table = shares(counts, counts.project(model.count_keys)[1])
-        if (exact := model.pointwise_by_sequence(post.batch, table)) is not None:
+        table = shares(counts, counts.project(model.keys)[1])
+        if (exact := predictor.exact_by_sequence(table)) is not None:
             return exact, "exact"
-        terms = _importance_sampled(post, Cells.of(post.counts), table)
+        parts, copy_of = _map_sequences(
+            predictor, Cells.of(predictor.counts), table, criteria.pointwise
+        )
+        terms = criteria.Pointwise.joined(parts).take(copy_of)
     failed = np.flatnonzero(terms.pareto_k > criteria.GOOD_K)
     if not len(failed):
         return terms, "psis"
@@ -53,31 +58,35 @@ def leave_out_sequences(
     for fold in folds:
         left_out = np.isin(owner, fold)
         refit = model.sample(counts.select(~left_out), progressbar=progressbar, **options.sampling)
-        loo[np.sort(fold)] = _log_predictive(refit, counts.select(left_out))
+        loo[np.sort(fold)] = _log_predictive(refit.predictor, counts.select(left_out))
         # A refit that did not converge is no better than the estimate that it replaces.
         pareto_k[fold] = np.nan if refit.converged else np.inf
-    how = "psis+" * (len(failed) < len(loo)) + f"{len(folds)}-fold"
+    how = f"psis+{len(folds)}-fold" if len(failed) < len(loo) else f"{len(folds)}-fold"
     return terms._replace(loo=loo, pareto_k=pareto_k), how
 
 
-def _log_predictive(post: Posterior, counts: Counts) -> Floats:
+def _log_predictive(predictor: Predictor, counts: Counts) -> Floats:
     """The log predictive probability of each sequence of `counts` [sequence]."""
-    own, place = counts.project(post.model.count_keys)
-    cells, moved = post.cells(own, same_data=True)
-    if post.model.unit == "sequence":
-        return post.model.log_means(post.batch, cells)
-    return _importance_sampled(post, cells, shares(counts, moved[place])).lppd
-
-
-def _importance_sampled(post: Posterior, cells: Cells, table: Any) -> criteria.Pointwise:
-    # Sequences with the same counts have the same random projection, and are computed once.
-    marks = table @ np.random.default_rng(0).random(table.shape[1])
-    _, first, copy_of = np.unique(marks, return_index=True, return_inverse=True)
-    table = table[first]
-    wanted = max(200, _MAX_TERMS // max(table.shape[1], table.shape[0] // 4))
-    step = max(1, post.size // wanted)
-    terms = np.concatenate(post.model.map_units(post.batch, cells, lambda t: t[:, ::step].copy()))
-    parts = thread_map(
-        lambda part: criteria.pointwise(table[part] @ terms), blocks(len(first), terms.shape[1])
+    own, place = counts.project(predictor.model.keys)
+    cells, moved = recode(predictor, own, is_fitted=True)
+    if predictor.model.unit == SEQUENCE:
+        return predictor.log_predictive(cells)
+    parts, copy_of = _map_sequences(
+        predictor, cells, shares(counts, moved[place]), criteria.log_mean
     )
-    return criteria.Pointwise(*(term[copy_of] for term in criteria.Pointwise.joined(parts)))
+    return np.concatenate(parts)[copy_of]
+
+
+def _map_sequences[R](
+    predictor: Predictor, cells: Cells, table: Any, function: Callable[[Floats], R]
+) -> tuple[list[R], Ints]:
+    """`function` of the log-likelihoods [distinct sequence, draw], and which each sequence is."""
+    # Sequences with the same counts have the same random projection.
+    hashes = table @ np.random.default_rng(0).random(table.shape[1])
+    _, first, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
+    table = table[first]
+    wanted = max(_FEWEST_DRAWS, _MAX_TERMS // max(table.shape[1], table.shape[0] // 4))
+    step = max(1, predictor.size // wanted)
+    terms = np.concatenate(predictor.map_log_likelihood(cells, lambda t: t[:, ::step].copy()))
+    parts = blocks(len(first), terms.shape[1])
+    return thread_map(lambda part: function(table[part] @ terms), parts), copy_of

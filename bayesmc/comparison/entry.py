@@ -7,7 +7,9 @@ import numpy as np
 from bayesmc.comparison.holdout import Holdout
 from bayesmc.comparison.options import Options
 from bayesmc.data.counts import Counts
-from bayesmc.inference.criteria import Elpd
+from bayesmc.data.windows import SEQUENCE
+from bayesmc.inference.criteria import Elpd, summed_elpd
+from bayesmc.inference.draws import Sampling
 from bayesmc.models.base import Model
 from bayesmc.results.fit import Fit
 from bayesmc.results.posterior import Posterior
@@ -25,6 +27,7 @@ class Entry:
     loo_method: str | None = None
     holdout_score: float | None = None
     sensitivity: dict[float, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def concentrations(counts: Counts) -> list[float]:
@@ -32,25 +35,35 @@ def concentrations(counts: Counts) -> list[float]:
     return sorted({1 / counts.space.n_to, 0.5, 1.0, 2.0})
 
 
-def has_pymc_map(model: Model) -> bool:
-    """A hierarchical model has no mode, and one without a posterior has no PyMC model."""
-    return "pymc" in model.fit_methods and not model.why_no_posterior()
+def check(model: Model, counts: Counts, options: Options) -> None:
+    """Refuse a model that is too large for `counts`, before any model's work starts."""
+    estimator = model.estimator(model.count(counts))
+    estimator.check()
+    if options.posterior and not estimator.why_no_posterior():
+        sampling = Sampling(options.draws, options.tune, options.chains, options.random_seed)
+        estimator.sampler("nuts" if options.method == "pymc" else "auto", sampling)
 
 
 def evaluate(
     model: Model, counts: Counts, holdout: Holdout | None, options: Options, progressbar: bool
 ) -> Entry:
     """Fit, sample and score `model` on `counts`, which hold the keys of all the models."""
-    entry, own = Entry(model), counts.project(model.count_keys)[0]
-    slow = options.method == "pymc"
-    # Sampling comes first, so that a model too large for it is refused before any long work.
-    if options.posterior and not model.why_no_posterior():
-        method = "nuts" if slow and "nuts" in model.sample_methods else "auto"
+    entry, own = Entry(model), counts.project(model.keys)[0]
+    estimator = model.estimator(own)
+    no_fit, no_posterior = estimator.why_no_fit(), estimator.why_no_posterior()
+    entry.notes += filter(None, [no_fit, no_posterior if options.posterior else None])
+    if options.posterior and not no_posterior:
+        method = "nuts" if options.method == "pymc" else "auto"
         entry.posterior = model.sample(
             own, method=method, progressbar=progressbar, **options.sampling
         )
-    if not model.why_no_fit():
-        method = "pymc" if slow and has_pymc_map(model) else "auto"
+    if not no_fit:
+        method = options.method
+        if method == "pymc" and (no_posterior or method not in estimator.fit_methods):
+            method = "auto"
+            entry.notes.append(
+                f"pm.find_MAP does not apply to {model.name}, so its fit is the usual one."
+            )
         entry.fit = model.fit(
             own, method=method, parameter_count=options.parameter_count, progressbar=progressbar
         )
@@ -62,8 +75,9 @@ def evaluate(
     entry.loo, entry.waic, entry.loo_method = _criteria(
         entry.posterior, counts, options, progressbar
     )
-    # A learned prior has no concentration to vary.
-    if model.estimate_name == "MAP" and (options.sensitivity or model.sample_methods[0] == "exact"):
+    if estimator.has_fixed_prior and (
+        options.sensitivity or estimator.sample_methods[0] == "exact"
+    ):
         for concentration in concentrations(counts):
             other, elpd = model.replace(concentration=concentration), entry.loo.elpd
             post = entry.posterior
@@ -77,12 +91,14 @@ def evaluate(
 def _criteria(
     post: Posterior, counts: Counts, options: Options, progressbar: bool
 ) -> tuple[Elpd, Elpd, str]:
-    if options.leave_out != "sequence":
-        unsmoothed = "exact" if post.model.estimate_name == "MAP" else "integrated"
-        how = unsmoothed if np.isnan(post.pointwise.pareto_k).all() else "psis"
-        return post.loo(), post.waic(), how
+    if options.leave_out != SEQUENCE:
+        return post.loo(), post.waic(), post.predictor.loo_method
     from bayesmc.comparison.by_sequence import leave_out_sequences
 
-    terms, how = leave_out_sequences(post, counts, options, progressbar)
+    terms, how = leave_out_sequences(post.predictor, counts, options, progressbar)
     once = np.ones(len(terms.loo), dtype=int)
-    return Elpd.of("loo", terms, once, "sequence"), Elpd.of("waic", terms, once, "sequence"), how
+    return (
+        summed_elpd("loo", terms, once, SEQUENCE),
+        summed_elpd("waic", terms, once, SEQUENCE),
+        how,
+    )

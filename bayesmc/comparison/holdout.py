@@ -6,12 +6,13 @@ from typing import Self
 from bayesmc.arrays import Bools
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.splits import held_out, scored_mask
-from bayesmc.data.counts import Counts, counted
+from bayesmc.data.counts import Counts, counts_to_score
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.windows import ordered_keys
 from bayesmc.errors import InputError
 from bayesmc.models.base import Model
-from bayesmc.results.questions import Questions
+from bayesmc.results.fit import Fit
+from bayesmc.results.result import Result
 
 _HOW = {
     "time": "the latest positions",
@@ -34,7 +35,7 @@ class Holdout:
         assert options.holdout is not None
         scored = scored_mask(data, counts.keys, counts.condition_on)
         test = held_out(data, scored, options.holdout, options.split, options.random_seed)
-        train = counted(data, counts.keys, counts.condition_on, scored & ~test)
+        train = counts_to_score(data, counts.keys, counts.condition_on, scored & ~test)
         if options.horizon > 1:
             # Every model forecasts from the same whole window.
             window = range(options.horizon, options.horizon + _known(counts))
@@ -46,21 +47,24 @@ class Holdout:
         return cls(train, data, test, options)
 
     def __str__(self) -> str:
-        ahead = f", {self.options.horizon} steps ahead" * (self.options.horizon > 1)
+        ahead = f", {self.options.horizon} steps ahead" if self.options.horizon > 1 else ""
         return (
             f"holdout_score fits {self.train.n_obs:,} positions and scores {self.test.sum():,}"
             f"{ahead}; split by {self.options.split}, it holds out {_HOW[self.options.split]}."
         )
 
     def score(self, model: Model, progressbar: bool) -> float:
-        """The mean log predictive probability; NaN if the sampler fails."""
-        result: Questions
-        if self.options.posterior and not model.why_no_posterior():
+        """The mean log predictive probability; NaN if the sampler fails, or there is no fit."""
+        result: Result
+        estimator = model.estimator(model.count(self.train))
+        if self.options.posterior and not estimator.why_no_posterior():
             result = model.sample(self.train, progressbar=progressbar, **self.options.sampling)
             if not result.converged:
                 return float("nan")
+        elif (smoothed := estimator.smoothed_fit()) is not None:
+            result = Fit(smoothed, {})
         else:
-            result = model.smoothed_estimate(model.count(self.train))
+            return float("nan")
         return result.score(
             self.data,
             steps=self.options.horizon,

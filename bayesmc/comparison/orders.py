@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmc.arrays import log, logsumexp
+from bayesmc.arrays import log, softmax
 from bayesmc.errors import InputError, whole_number
 from bayesmc.models.mc import MC
 
@@ -37,12 +37,11 @@ def order_probabilities(
 
     Returns
     -------
-    DataFrame
+    pandas.DataFrame
         A row per order, with `n_obs`, `log_evidence` and `probability`.
 
     Examples
     --------
-    >>> import bayesmc as bmc
     >>> table = order_probabilities(bmc.datasets.koeberg(), 3, condition_on=14)
     >>> table["probability"].round(2).tolist()
     [0.0, 0.42, 0.58, 0.0]
@@ -63,7 +62,7 @@ def order_probabilities(
         {
             "n_obs": counts.n_obs,
             "log_evidence": evidence,
-            "probability": np.exp(joint - logsumexp(joint)),
+            "probability": softmax(joint),
         },
         index=pd.Index(orders, name="order"),
     )

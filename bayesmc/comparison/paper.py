@@ -30,9 +30,19 @@ CONDITION_ON = 14
 
 
 def paper(**options: Any) -> Comparison:
-    """Compare the paper's seven models on the Koeberg wind; keywords go to `compare`.
+    """Compare the paper's seven models on the Koeberg wind.
 
-    The table gains the printed figures, as `paper_n_params`, `paper_log_likelihood`, `paper_bic`.
+    Parameters
+    ----------
+    **options
+        For `compare`. By default the first 14 values are conditioned on, and parameters are counted
+        as the paper counts them.
+
+    Returns
+    -------
+    Comparison
+        Its table gains the printed figures, as `paper_n_params`, `paper_log_likelihood` and
+        `paper_bic`.
 
     Examples
     --------

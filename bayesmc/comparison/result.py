@@ -1,45 +1,58 @@
 """What `compare` returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from bayesmc.comparison.options import Options
+from bayesmc.comparison.run import run
 from bayesmc.comparison.splits import coverage
 from bayesmc.comparison.text import as_text, sections
-from bayesmc.comparison.verdict import Verdict
-from bayesmc.comparison.views import ComparisonViews
+from bayesmc.comparison.verdict import Verdict, reach_verdict
 from bayesmc.data.counts import Counts
-from bayesmc.data.joining import combined
+from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
 from bayesmc.files import PathLike
+from bayesmc.models.base import Model
 from bayesmc.results.fit import Fit
 from bayesmc.results.posterior import Posterior
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(ComparisonViews):
+class Comparison:
     """Models compared on identical observations. Made by `compare`.
 
-    Attributes
+    Parameters
     ----------
     table
         A row per model, in the order given, unrounded.
-    fits, posteriors
-        By model name.
+    models, fits, posteriors
+        By the model's name, in any spelling.
     sensitivity
         `elpd_loo` [model, concentration] for the models whose prior was varied.
     counts, data
         The scored observations, and the sequences that they came from, if those were given.
+    options
+        The keywords of `compare` that decide its result.
     notes
         What was chosen or left out on the way.
     command
         The command line that made it, if one did.
+
+    Examples
+    --------
+    >>> result = bmc.compare(bmc.datasets.koeberg(), ["MC1", "MC2"])
+    >>> result.verdict.loo, result.fits["mc(2)"].n_obs
+    ('MC2', 742)
     """
 
     table: pd.DataFrame
+    models: dict[str, Model]
     fits: dict[str, Fit]
     posteriors: dict[str, Posterior]
     sensitivity: pd.DataFrame
@@ -52,7 +65,7 @@ class Comparison(ComparisonViews):
     @cached_property
     def verdict(self) -> Verdict:
         """What each criterion prefers, and whether the difference is real."""
-        return Verdict.of(self.table, self.sensitivity, self.options.leave_out)
+        return reach_verdict(self.table, self.sensitivity, self.options.leave_out)
 
     @cached_property
     def coverage(self) -> dict[str, int]:
@@ -68,20 +81,130 @@ class Comparison(ComparisonViews):
         return f"bayesmc.compare(data, {list(self.table.index)}{options})"
 
     def update(self, new_data: Any, *, progressbar: bool = True) -> "Comparison":
-        """The same comparison on the old and new data together, taken as separate sequences."""
-        from bayesmc.comparison.compare import compare
+        """Compare the same models on the old and new data together, as separate sequences.
 
-        both = combined(self.counts if self.data is None else self.data, new_data, self.counts)
-        return compare(both, list(self.table.index), progressbar=progressbar, **vars(self.options))
+        Parameters
+        ----------
+        new_data
+            Sequences or counts, which may hold new states.
+        progressbar
+            Show progress on a terminal.
 
-    def made_by(self, command: str) -> "Comparison":
-        return replace(self, command=command)
+        Returns
+        -------
+        Comparison
+            With the same options and seed.
+
+        Examples
+        --------
+        >>> bmc.compare("aabab", ["MC0", "MC1"]).update("abb").coverage["scored"]
+        6
+        """
+        both = combine(self.counts if self.data is None else self.data, new_data, self.counts)
+        return Comparison(**run(both, self.models.values(), self.options, progressbar))
 
     def save(self, path: PathLike) -> None:
-        """Write one netCDF file, which `bayesmc.load` reads back."""
-        from bayesmc.storage import save
+        """Write one netCDF file, which `bayesmc.load` reads back.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> bmc.compare("aabab", ["MC0", "MC1"]).save("comparison.nc")
+        """
+        from bayesmc.storage.results import save
 
         save(self, path)
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page: the verdict, the data, each model, and the checks.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> bmc.compare("aabab", ["MC0", "MC1"], posterior=False).report("report.html")
+        """
+        from bayesmc.report.page import write_report
+
+        write_report(self, path)
+
+    def plot(self, criterion: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw how far each model is behind the best; by LOO, with two standard errors.
+
+        Parameters
+        ----------
+        criterion
+            "loo", "waic", "bic", "aic" or "holdout"; by default the first that the table has.
+        ax
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> bmc.compare("aabab", ["MC0", "MC1"], posterior=False).plot().get_xlabel()
+        'BIC above the best'
+        """
+        from bayesmc.report.plots.comparison import plot_ranking
+
+        return plot_ranking(self, criterion, ax)
+
+    def plot_sensitivity(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw each model's elpd by LOO under each concentration of its prior.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> ax = bmc.compare(bmc.datasets.koeberg(), ["MC1", "MC2"]).plot_sensitivity()
+        """
+        from bayesmc.report.plots.comparison import plot_sensitivity
+
+        return plot_sensitivity(self, ax)
+
+    def plot_parameters(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw each model's nominal number of parameters against its effective number, `p_loo`.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> ax = bmc.compare(bmc.datasets.koeberg(), ["MC1", "MC2"]).plot_parameters()
+        """
+        from bayesmc.report.plots.comparison import plot_parameters
+
+        return plot_parameters(self, ax)
+
+    def _repr_html_(self) -> str:
+        from bayesmc.report.notebook import comparison_html
+
+        return comparison_html(self)
 
     def __repr__(self) -> str:
         parts = [as_text(sections(self.table)), "\n".join(self.notes), str(self.verdict)]

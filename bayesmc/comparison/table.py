@@ -25,14 +25,15 @@ def tabulate(
 ) -> pd.DataFrame:
     """A row per model, in the order given."""
     rows = {entry.model.name: _row(entry, counts) for entry in entries}
-    columns = MAP_COLUMNS + (LOO_COLUMNS + CHECK_COLUMNS) * with_posteriors
+    columns = MAP_COLUMNS + LOO_COLUMNS + CHECK_COLUMNS if with_posteriors else MAP_COLUMNS
     ranked = [e for e in entries if e.posterior is not None and e.posterior.converged]
     if ranked:
         for entry, relative in zip(ranked, _ranking(ranked, counts, data), strict=True):
             rows[entry.model.name] |= relative
     present = {column for row in rows.values() for column in row}
     columns = [column for column in columns if column != "dse_sequence" or column in present]
-    columns += ["holdout_score"] * ("holdout_score" in present)
+    if "holdout_score" in present:
+        columns.append("holdout_score")
     index = pd.Index(list(rows), name="model")
     return pd.DataFrame(list(rows.values()), index).reindex(columns=columns)
 
@@ -62,7 +63,7 @@ def _ranking(entries: list[Entry], counts: Counts, data: Sequences | None) -> li
     weight = loos[0].weight if by_sequence else counts.count
     terms = np.column_stack(
         [
-            loo.elpd_i if by_sequence else loo.elpd_i[counts.project(entry.model.count_keys)[1]]
+            loo.elpd_i if by_sequence else loo.elpd_i[counts.project(entry.model.keys)[1]]
             for entry, loo in zip(entries, loos, strict=True)
         ]
     )

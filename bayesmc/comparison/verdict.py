@@ -1,11 +1,10 @@
 """What a comparison shows, in sentences that claim no more than its standard errors allow."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
 
 import pandas as pd
 
+from bayesmc.data.states import join_words
 from bayesmc.inference.criteria import GOOD_K
 
 # Two models differ when their elpd does by more than this, and by more than two standard errors.
@@ -22,42 +21,37 @@ class Verdict:
     within_noise: tuple[str, ...]
     sentences: tuple[str, ...]
 
-    @classmethod
-    def of(cls, table: pd.DataFrame, sensitivity: pd.DataFrame, leave_out: str) -> Self:
-        bic = _first(-table["bic"])
-        sentences = _bic(table)
-        loo = waic = None
-        close: tuple[str, ...] = ()
-        if "rank" in table:
-            ranked = table[table["rank"].notna()].sort_values("rank")
-            loo, waic = _first(ranked["elpd_loo"]), _first(ranked["elpd_waic"])
-            if loo is not None:
-                error = ranked.get("dse_sequence", ranked["dse"])
-                loss = -ranked["elpd_diff"]
-                worse = (loss > LEAST_DIFFERENCE) & (loss > 2 * error)
-                close = tuple(ranked.index[~worse][1:])
-                sentences += _loo(ranked, close, error, leave_out)
-                sentences += _agreement(ranked, bic, loo, waic, close)
-                sentences += _priors(ranked, sensitivity, loo)
-            sentences += _cautions(table)
-        if "holdout_score" in table and (best := _first(table["holdout_score"])) is not None:
-            score = table["holdout_score"].max()
-            sentences.append(
-                f"On the held-out positions {best} scores highest, {score:.4f} per position."
-            )
-        return cls(bic, loo, waic, close, tuple(sentences))
-
     def __str__(self) -> str:
         return "\n".join(self.sentences)
 
 
+def reach_verdict(table: pd.DataFrame, sensitivity: pd.DataFrame, leave_out: str) -> Verdict:
+    bic = _first(-table["bic"])
+    sentences = _bic(table)
+    loo = waic = None
+    close: tuple[str, ...] = ()
+    if "rank" in table:
+        ranked = table[table["rank"].notna()].sort_values("rank")
+        loo, waic = _first(ranked["elpd_loo"]), _first(ranked["elpd_waic"])
+        if loo is not None:
+            error = ranked.get("dse_sequence", ranked["dse"])
+            loss = -ranked["elpd_diff"]
+            worse = (loss > LEAST_DIFFERENCE) & (loss > 2 * error)
+            close = tuple(ranked.index[~worse][1:])
+            sentences += _loo(ranked, close, error, leave_out)
+            sentences += _agreement(ranked, bic, loo, waic, close)
+            sentences += _priors(ranked, sensitivity, loo)
+        sentences += _cautions(table)
+    if "holdout_score" in table and (best := _first(table["holdout_score"])) is not None:
+        score = table["holdout_score"].max()
+        sentences.append(
+            f"On the held-out positions {best} scores highest, {score:.4f} per position."
+        )
+    return Verdict(bic, loo, waic, close, tuple(sentences))
+
+
 def _first(scores: pd.Series) -> str | None:
     return str(scores.idxmax()) if scores.notna().any() else None
-
-
-def _and(names: Iterable[str]) -> str:
-    *rest, last = names
-    return f"{', '.join(rest)} and {last}" if rest else last
 
 
 def _bic(table: pd.DataFrame) -> list[str]:
@@ -71,7 +65,7 @@ def _bic(table: pd.DataFrame) -> list[str]:
     sentences = [f"BIC prefers {best}, by {margin:,.1f} over {second}: {grade} evidence."]
     if len(swamped := table.index[table["n_params"] > table["n_obs"]]):
         sentences.append(
-            f"BIC is not reliable for {_and(swamped)}, where the parameters outnumber the "
+            f"BIC is not reliable for {join_words(swamped)}, where the parameters outnumber the "
             "observations."
         )
     return sentences
@@ -84,15 +78,18 @@ def _loo(
     if len(ranked) == 1:
         return [f"{best} is the only model that LOO can rank."]
     rule = "more than 4 and more than two standard errors"
-    rule += " clustered by sequence" * ("dse_sequence" in ranked)
+    if "dse_sequence" in ranked:
+        rule += " clustered by sequence"
     worse = [name for name in ranked.index[1:] if name not in close]
     if close:
         sentences = [
-            f"LOO ranks {best} first, but cannot separate it from {_and(close)}: a real "
+            f"LOO ranks {best} first, but cannot separate it from {join_words(close)}: a real "
             f"difference would be {rule}."
         ]
         if worse:
-            sentences.append(f"{_and(worse)} {'is' if len(worse) == 1 else 'are'} clearly worse.")
+            sentences.append(
+                f"{join_words(worse)} {'is' if len(worse) == 1 else 'are'} clearly worse."
+            )
     else:
         lead = -ranked["elpd_diff"].iloc[1]
         sentences = [
@@ -143,7 +140,7 @@ def _priors(ranked: pd.DataFrame, sensitivity: pd.DataFrame, loo: str) -> list[s
     first = scores.idxmax()
 
     def levels(name: str) -> str:
-        return _and(f"{level:.3g}" for level in first.index[first == name])
+        return join_words(f"{level:.3g}" for level in first.index[first == name])
 
     if (first == loo).all():
         sentence = f"{loo} stays first under concentrations of {levels(loo)}."
@@ -153,16 +150,16 @@ def _priors(ranked: pd.DataFrame, sensitivity: pd.DataFrame, loo: str) -> list[s
         lead = (scores.max() - scores.loc[loo]).max()
         sentence += f", by up to {lead:,.1f} over {loo}." if lead > 0 else "."
     if fixed.any():
-        sentence += f" Only the prior of {_and(sorted(ranked.index[~fixed]))} was varied."
+        sentence += f" Only the prior of {join_words(sorted(ranked.index[~fixed]))} was varied."
     return [sentence]
 
 
 def _cautions(table: pd.DataFrame) -> list[str]:
     sentences = []
     if len(failed := table.index[table["converged"].eq(False)]):
-        sentences.append(f"Not ranked, since the sampler did not converge: {_and(failed)}.")
+        sentences.append(f"Not ranked, since the sampler did not converge: {join_words(failed)}.")
     if len(rough := table.index[table["pareto_k_max"] > GOOD_K]):
         sentences.append(
-            f"LOO is only approximate for {_and(rough)}, where a Pareto k is above {GOOD_K}."
+            f"LOO is only approximate for {join_words(rough)}, where a Pareto k is above {GOOD_K}."
         )
     return sentences

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.arrays import Bools, Floats, Ints, ranges
-from bayesmc.data.edges import Edges
+from bayesmc.data.boundaries import BoundaryCounts
 from bayesmc.data.packing import Packing, RowIndex, distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, translate
@@ -62,7 +62,7 @@ class Counts:
     target: Ints
     count: Ints
     condition_on: int
-    edges: Edges
+    boundaries: BoundaryCounts
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Counts:
         packing = self._packing()
         cells, self.count = tally(windows, packing)
         self._set_cells(packing.unpack(cells))
-        self.edges = Edges.count(data, windows.order)
+        self.boundaries = BoundaryCounts.count(data, windows.order)
 
     @classmethod
     def from_cells(
@@ -96,9 +96,30 @@ class Counts:
         *,
         levels: Levels | None = None,
         condition_on: int | None = None,
-        edges: Edges | None = None,
+        boundaries: BoundaryCounts | None = None,
     ) -> Self:
-        """Counts from codes [cell, key + 1], next state last, in any order and with repeats."""
+        """Make counts from integer codes, in any order and with repeats.
+
+        Parameters
+        ----------
+        cells
+            int [cell, key + 1]: Each context, and its next state last.
+        count
+            int [cell]: How often each occurs.
+        space, keys, levels, condition_on, boundaries
+            The attributes of those names.
+
+        Returns
+        -------
+        Counts
+            With equal cells merged.
+
+        Examples
+        --------
+        >>> like, cells = Counts("ab", 1), np.array([[0, 1], [0, 1]])
+        >>> Counts.from_cells(cells, np.array([2, 3]), like.space, like.keys).n_obs
+        5
+        """
         made = cls.__new__(cls)
         made.space, made.keys, made.levels = space, keys, levels or {}
         made.condition_on = made.order if condition_on is None else condition_on
@@ -106,11 +127,11 @@ class Counts:
         distinct, made.count = packing.tally(packing.pack(cells.T, len(cells)), count)
         made._set_cells(packing.unpack(distinct))
         totals = np.bincount(made.target, made.count, len(space)).astype(np.int64)
-        made.edges = edges or Edges.unknown(totals)
+        made.boundaries = boundaries or BoundaryCounts.unknown(totals)
         return made
 
     def _packing(self) -> Packing:
-        return Packing([len(self.labels_of(key)) for key in self.keys] + [len(self.space)])
+        return Packing([len(self._labels_of(key)) for key in self.keys] + [len(self.space)])
 
     def _set_cells(self, cells: Ints) -> None:
         opens = np.ones(len(cells), dtype=bool)
@@ -119,19 +140,24 @@ class Counts:
         self.row = np.cumsum(opens) - 1
 
     def _with_cells(self, cells: Ints, count: Ints, **changes: Any) -> Self:
-        kept = {n: getattr(self, n) for n in ("space", "keys", "levels", "condition_on", "edges")}
+        kept = {
+            n: getattr(self, n) for n in ("space", "keys", "levels", "condition_on", "boundaries")
+        }
         return self.from_cells(cells, count, **kept | changes)
 
     @property
     def states(self) -> tuple[Hashable, ...]:
+        """The state labels, markers last."""
         return self.space.labels
 
     @property
     def lags(self) -> tuple[int, ...]:
+        """The lags among the keys, increasing."""
         return tuple(sorted(key for key in self.keys if isinstance(key, int)))
 
     @property
     def order(self) -> int:
+        """The longest lag."""
         return max(self.lags, default=0)
 
     @cached_property
@@ -158,22 +184,71 @@ class Counts:
     def _index(self) -> RowIndex:
         return RowIndex(self.contexts)
 
-    def labels_of(self, key: Key) -> tuple[Hashable, ...] | range:
+    def _labels_of(self, key: Key) -> tuple[Hashable, ...] | range:
         """The labels that the codes of `key` stand for."""
         return self.levels[key] if isinstance(key, str) else self.space.labels
 
     def find(self, contexts: Ints) -> Ints:
-        """The row of each of `contexts` [n, key], or -1 for one that never occurs."""
+        """Look up contexts.
+
+        Parameters
+        ----------
+        contexts
+            int [n, key]: Their codes.
+
+        Returns
+        -------
+        int [n]
+            The row of each, or -1 for one that never occurs.
+
+        Examples
+        --------
+        >>> Counts("aab", 1).find(np.array([[0], [1]]))
+        array([ 0, -1])
+        """
         return self._index.find(contexts)
 
     def find_cells(self, rows: Ints, targets: Ints) -> Ints:
-        """The cell of each row and next state, or -1 for one that never occurs."""
+        """Look up cells.
+
+        Parameters
+        ----------
+        rows, targets
+            int [n]: The row of each context, and the code of its next state.
+
+        Returns
+        -------
+        int [n]
+            The cell of each, or -1 for one that never occurs.
+
+        Examples
+        --------
+        >>> Counts("abb", 1).find_cells(np.array([0, 0]), np.array([0, 1]))
+        array([-1,  0])
+        """
         return RowIndex(np.column_stack([self.row, self.target])).find(
             np.column_stack([rows, targets])
         )
 
     def dense(self, rows: Ints | None = None) -> Floats:
-        """Counts [row, to_state] of `rows`, or of every context; row -1 is all zeros."""
+        """The counts as a table.
+
+        Parameters
+        ----------
+        rows
+            int [n], optional: The contexts to take, by default all. Row -1 is all zeros.
+
+        Returns
+        -------
+        float [n, to_state]
+            A row per context.
+
+        Examples
+        --------
+        >>> Counts("aabab", 1).dense()
+        array([[1., 2.],
+               [1., 0.]])
+        """
         rows = np.arange(len(self.contexts)) if rows is None else rows
         sizes = np.where(rows >= 0, self.bounds[rows + 1] - self.bounds[rows], 0)
         cells = ranges(self.bounds[rows], sizes)
@@ -182,7 +257,25 @@ class Counts:
         return table
 
     def project(self, keys: tuple[Key, ...]) -> tuple[Self, Ints]:
-        """The same observations under fewer keys, and the new cell of each present one [cell]."""
+        """The same observations under fewer keys.
+
+        Parameters
+        ----------
+        keys
+            The groupings to keep, then the lags from the oldest.
+
+        Returns
+        -------
+        counts
+            Counts: The smaller table.
+        place
+            int [cell]: The cell there of each cell here.
+
+        Examples
+        --------
+        >>> Counts("aabab", 2).project((1,))[0].lags
+        (1,)
+        """
         if keys == self.keys:
             return self, np.arange(len(self.count))
         if SEQUENCE in keys and SEQUENCE not in self.keys:
@@ -199,12 +292,45 @@ class Counts:
         return self._with_cells(cells, count, keys=keys, levels=levels), place
 
     def select(self, chosen: Bools) -> Self:
-        """Only the cells marked in `chosen` [cell]."""
+        """Keep some of the cells.
+
+        Parameters
+        ----------
+        chosen
+            bool [cell]: Which to keep.
+
+        Returns
+        -------
+        Counts
+            With the same states, keys and levels.
+
+        Examples
+        --------
+        >>> counts = Counts("aabab", 1)
+        >>> counts.select(counts.count > 1).n_obs
+        2
+        """
         return self._with_cells(self.cells[chosen], self.count[chosen])
 
     def recoded_cells(self, space: StateSpace, levels: Levels) -> Ints:
-        """`cells` in the codes of other states and levels; a level not among them is -1."""
-        seen = self.edges.totals > 0
+        """The cells in the codes of other states and levels.
+
+        Parameters
+        ----------
+        space, levels
+            The states, and the labels of each grouping.
+
+        Returns
+        -------
+        int [cell, key + 1]
+            As `cells`. A label that is not among the `levels` is -1.
+
+        Examples
+        --------
+        >>> Counts("bc", 1).recoded_cells(Counts("abc", 1).space, {}).tolist()
+        [[1, 2]]
+        """
+        seen = self.boundaries.totals > 0
         seen[self.target] = True
         for place, key in enumerate(self.keys):
             if isinstance(key, int):
@@ -240,48 +366,102 @@ class Counts:
             )
         levels = {key: _merged(self.levels[key], other.levels[key]) for key in self.levels}
         cells = [part.recoded_cells(space, levels) for part in (self, other)]
-        edges = [
-            part.edges.recoded(space.encode(part.states), len(space)) for part in (self, other)
+        boundaries = [
+            part.boundaries.recoded(space.encode(part.states), len(space)) for part in (self, other)
         ]
         return self._with_cells(
             np.concatenate(cells),
             np.concatenate([self.count, other.count]),
             space=space,
             levels=levels,
-            edges=edges[0] + edges[1],
+            boundaries=boundaries[0] + boundaries[1],
         )
 
     def __radd__(self, other: object) -> Self:
         """Lets `sum` add a list of counts."""
         return self if other == 0 else NotImplemented
 
-    def context_frame(self, contexts: Ints | None = None) -> pd.DataFrame:
+    def _context_frame(self, contexts: Ints | None = None) -> pd.DataFrame:
         """The labels of `contexts` [n, key], or of every context, with a column per key."""
         contexts = self.contexts if contexts is None else contexts
         return pd.DataFrame(
             {
-                key if isinstance(key, str) else f"lag_{key}": label_index(self.labels_of(key))[c]
+                key if isinstance(key, str) else f"lag_{key}": label_index(self._labels_of(key))[c]
                 for key, c in zip(self.keys, contexts.T, strict=True)
             },
             index=pd.RangeIndex(len(contexts)),
         )
 
     def context_labels(self, contexts: Ints | None = None) -> pd.Index:
-        """A name for each context: its state at order 1, else text such as "a, b", oldest first."""
-        frame = self.context_frame(contexts)
+        """Name contexts.
+
+        Parameters
+        ----------
+        contexts
+            int [n, key], optional: By default, all that occur.
+
+        Returns
+        -------
+        pandas.Index
+            The state at order 1, and otherwise text such as "a, b", oldest first.
+
+        Examples
+        --------
+        >>> list(Counts("abab", 2).context_labels())
+        ['a, b', 'b, a']
+        """
+        frame = self._context_frame(contexts)
         if not self.keys:
             return pd.Index(["any"] * len(frame))
         if len(self.keys) == 1:
             return pd.Index(frame.iloc[:, 0].array)
-        first, *rest = (
-            f"{name}=" * isinstance(key, str) + frame[name].map(str).astype(str)
-            for key, name in zip(self.keys, frame, strict=True)
-        )
+        prefixes = {name: f"{name}=" for name in self.levels}
+        first, *rest = (prefixes.get(name, "") + frame[name].map(str).astype(str) for name in frame)
         return pd.Index(first.str.cat(rest, sep=", ").array)
 
+    def coords(self, dims: Iterable[str]) -> dict[str, Any]:
+        """The labels along the dims that parameters commonly have.
+
+        Parameters
+        ----------
+        dims
+            Names, of which "lag", "from_state", "to_state" and "context" are known.
+
+        Returns
+        -------
+        dict
+            The labels of each known dim.
+
+        Examples
+        --------
+        >>> Counts("abab", 2).coords(["lag"])
+        {'lag': [1, 2]}
+        """
+        labels = {
+            "lag": list(self.lags),
+            "from_state": label_index(self.space.from_labels),
+            "to_state": label_index(self.space.to_labels),
+        }
+        if "context" in (dims := list(dims)):
+            labels["context"] = self.context_labels()
+        return {dim: labels[dim] for dim in dims if dim in labels}
+
     def to_frame(self) -> pd.DataFrame:
-        """A row per cell: its keys, next `state` and `count`."""
-        frame = self.context_frame().iloc[self.row].reset_index(drop=True)
+        """The counts with their labels.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per cell, with its keys, next `state` and `count`.
+
+        Examples
+        --------
+        >>> Counts("abb", 0).to_frame()
+          state  count
+        0     a      1
+        1     b      2
+        """
+        frame = self._context_frame().iloc[self.row].reset_index(drop=True)
         return frame.assign(state=label_index(self.states)[self.target], count=self.count)
 
     def __repr__(self) -> str:
@@ -300,7 +480,7 @@ def _merged(
     return merged_labels(tuple(first), tuple(second))
 
 
-def counted(
+def counts_to_score(
     data: Any, keys: tuple[Key, ...], condition_on: int | None = None, where: Bools | None = None
 ) -> Counts:
     """The counts of `data` under `keys`; data with nothing to score are refused."""
@@ -316,7 +496,7 @@ def counted(
         by = [key for key in keys if isinstance(key, str)]
         counts = Counts(data, lags=lags, by=by, condition_on=condition_on, where=where)
     if not counts.n_obs:
-        longest = int(counts.edges.length_range[1]) - counts.space.start
+        longest = int(counts.boundaries.length_range[1]) - counts.space.start
         if longest <= counts.condition_on:
             raise InputError(
                 f"The data are too short: the longest sequence has {longest} values, and the "
@@ -329,5 +509,5 @@ def counted(
     return counts
 
 
-def sequences_or_counts(data: Any) -> Sequences | Counts:
+def as_sequences_or_counts(data: Any) -> Sequences | Counts:
     return data if isinstance(data, Counts) else as_sequences(data)

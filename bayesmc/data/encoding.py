@@ -14,18 +14,10 @@ from bayesmc.errors import InputError
 _CONTAINERS = (list, tuple, np.ndarray, pd.Series, pd.Categorical, pd.Index, range)
 _WIDEST_RANGE = 2**15 - 2
 _MOST_FRACTIONS = 12
-_FILE_ENDINGS: tuple[str, ...] = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".dat",
-    ".xls",
-    ".xlsx",
-    ".ods",
-    ".parquet",
-    ".seq",
+_FILE_ENDINGS = (
+    *(".csv", ".tsv", ".txt", ".dat", ".xls", ".xlsx", ".ods", ".parquet", ".seq", ".json", ".nc"),
+    *(".fa", ".fna", ".faa", ".fasta", ".gz", ".bz2", ".xz", ".zip"),
 )
-_FILE_ENDINGS += (".fa", ".fna", ".faa", ".fasta", ".gz", ".bz2", ".xz", ".zip", ".json", ".nc")
 
 
 def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
@@ -146,7 +138,7 @@ def _small_integers(values: Ints, low: int, high: int) -> tuple[Ints, list[Hasha
     return codes, [low + offset for offset in np.flatnonzero(present).tolist()]
 
 
-def listed(labels: Any, space: StateSpace, name: str) -> Any:
+def as_labels(labels: Any, space: StateSpace, name: str) -> Any:
     """One run of labels. A state stands for itself, and a string may spell states by letter."""
     if isinstance(labels, list | np.ndarray):
         return labels

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmc.data.counts import Counts, sequences_or_counts
+from bayesmc.data.counts import Counts, as_sequences_or_counts
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace, listing
 from bayesmc.errors import InputError
 
 
-def joined(first: Sequences, second: Sequences, space: StateSpace) -> Sequences:
+def join_sequences(first: Sequences, second: Sequences, space: StateSpace) -> Sequences:
     """The sequences of both in the codes of `space`, with the columns that they share."""
     first, second = first.recoded(space), second.recoded(space)
 
@@ -47,12 +47,12 @@ def joined(first: Sequences, second: Sequences, space: StateSpace) -> Sequences:
     )
 
 
-def combined(old: Sequences | Counts, new: Any, like: Counts) -> Sequences | Counts:
+def combine(old: Sequences | Counts, new: Any, like: Counts) -> Sequences | Counts:
     """Old and new data as separate sequences; as counts `like` these if either is only counts.
 
     The new data may hold new states.
     """
-    new = sequences_or_counts(new)
+    new = as_sequences_or_counts(new)
     kinds = [{isinstance(label, Real) for label in part.space.own} for part in (old, new)]
     if not kinds[0] & kinds[1]:
         raise InputError(
@@ -62,6 +62,6 @@ def combined(old: Sequences | Counts, new: Any, like: Counts) -> Sequences | Cou
     if not isinstance(new, Counts):
         new = new.with_markers(start=old.space.start, end=old.space.end)
         if isinstance(old, Sequences):
-            return joined(old, new, old.space.union(new.space))
+            return join_sequences(old, new, old.space.union(new.space))
         new = Counts(new, lags=like.lags, by=list(like.levels), condition_on=like.condition_on)
     return like + new.project(like.keys)[0]

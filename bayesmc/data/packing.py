@@ -108,6 +108,8 @@ def distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
 
     Entries may be -1.
     """
+    if not rows.size:
+        return rows[:1], np.zeros(len(rows), dtype=np.int64)
     packing = Packing((rows.max(axis=0, initial=0).astype(np.int64) + 2).tolist())
     keys, inverse = packing.distinct(packing.pack([column + 1 for column in rows.T], len(rows)))
     return packing.unpack(keys) - 1, inverse

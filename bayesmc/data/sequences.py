@@ -95,7 +95,27 @@ class Sequences:
 
     @classmethod
     def from_codes(cls, codes: Ints, offsets: Ints, space: StateSpace, **attributes: Any) -> Self:
-        """Wrap arrays that are already encoded; `attributes` are as listed for the class."""
+        """Wrap arrays that are already encoded.
+
+        Parameters
+        ----------
+        codes, offsets
+            The attributes of those names.
+        space
+            The states that the codes stand for.
+        **attributes
+            Any others that the class lists.
+
+        Returns
+        -------
+        Sequences
+            Holding the arrays themselves, unchecked.
+
+        Examples
+        --------
+        >>> Sequences.from_codes(np.array([1, 0]), [0, 2], Sequences("ab").space).to_lists()
+        [['b', 'a']]
+        """
         made = cls.__new__(cls)
         codes = codes.astype(code_type(len(space)), copy=False)
         codes.flags.writeable = False
@@ -108,7 +128,23 @@ class Sequences:
         return made
 
     def replace(self, **attributes: Any) -> Self:
-        """A copy with some attributes changed."""
+        """Change some attributes.
+
+        Parameters
+        ----------
+        **attributes
+            Any that the class lists.
+
+        Returns
+        -------
+        Sequences
+            A copy.
+
+        Examples
+        --------
+        >>> Sequences("ab").replace(frequency=np.array([3])).n_sequences
+        3
+        """
         kept = {name: getattr(self, name) for name in Sequences.__annotations__}
         return self.from_codes(**kept | attributes)
 
@@ -119,6 +155,7 @@ class Sequences:
 
     @cached_property
     def lengths(self) -> Ints:
+        """The number of positions in each sequence, markers included."""
         return np.diff(self.offsets)
 
     @property
@@ -151,23 +188,82 @@ class Sequences:
         return as_html(self)
 
     def to_lists(self) -> list[list[Any]]:
-        """A list of labels per sequence; missing is None."""
+        """The sequences as labels.
+
+        Returns
+        -------
+        list
+            A list per sequence, with None where a state is missing.
+
+        Examples
+        --------
+        >>> Sequences([[1, 2], [None, 1]]).to_lists()
+        [[1, 2], [None, 1]]
+        """
         labels = self.space.decode(self.codes)
         return [labels[low:high] for low, high in pairwise(self.offsets.tolist())]
 
     def overlapping(self, part: slice) -> slice:
-        """The sequences that hold a position in `part` of `codes`."""
+        """Find the sequences that hold some positions.
+
+        Parameters
+        ----------
+        part
+            A slice of `codes`.
+
+        Returns
+        -------
+        slice
+            Of the sequences.
+
+        Examples
+        --------
+        >>> Sequences([[1, 2], [1], [2]]).overlapping(slice(1, 3))
+        slice(0, 2, None)
+        """
         first = np.searchsorted(self.offsets, part.start, side="right") - 1
         return slice(int(first), int(np.searchsorted(self.offsets, part.stop)))
 
     def owners(self, part: slice) -> Ints:
-        """The sequence of each position in `part` of `codes`."""
+        """Find the sequence of each position.
+
+        Parameters
+        ----------
+        part
+            A slice of `codes`.
+
+        Returns
+        -------
+        int [position]
+            The sequences, numbered from 0.
+
+        Examples
+        --------
+        >>> Sequences([[1, 2], [1]]).owners(slice(0, 3))
+        array([0, 0, 1])
+        """
         held = self.overlapping(part)
         edges = self.offsets[held.start : held.stop + 1].clip(part.start, part.stop)
         return np.repeat(np.arange(held.start, held.stop), np.diff(edges))
 
     def column_name(self, name: str) -> str:
-        """The kept column that `name` means, whatever its case or padding."""
+        """Find a kept column, whatever the case or padding of its name.
+
+        Parameters
+        ----------
+        name
+            As it was typed.
+
+        Returns
+        -------
+        str
+            Its key in `per_sequence` or `per_position`.
+
+        Examples
+        --------
+        >>> Sequences("ab").replace(per_sequence={"Site": ["north"]}).column_name("site")
+        'Site'
+        """
         names = [*self.per_sequence, *self.per_position]
         if name in names:
             return name
@@ -179,7 +275,23 @@ class Sequences:
         raise InputError(f"The data have no column {name!r} to group by; {have}.{hint}")
 
     def take(self, chosen: Ints) -> Self:
-        """The sequences with the given indices."""
+        """Keep some of the sequences.
+
+        Parameters
+        ----------
+        chosen
+            int [n]: Their numbers, from 0.
+
+        Returns
+        -------
+        Sequences
+            With their ids, times and columns.
+
+        Examples
+        --------
+        >>> Sequences([[1, 2], [2], [1]]).take(np.array([2, 0])).to_lists()
+        [[1], [1, 2]]
+        """
         lengths = self.lengths[chosen]
         return self._at(ranges(self.offsets[chosen], lengths), lengths).replace(
             frequency=None if self.frequency is None else self.frequency[chosen],
@@ -189,7 +301,18 @@ class Sequences:
         )
 
     def expanded(self) -> Self:
-        """Each sequence written out as often as its frequency says."""
+        """Write each sequence out as often as its frequency says.
+
+        Returns
+        -------
+        Sequences
+            Without frequencies.
+
+        Examples
+        --------
+        >>> len(Sequences("ab").replace(frequency=np.array([3])).expanded())
+        3
+        """
         if self.frequency is None:
             return self
         size = int(self.frequency @ self.lengths)
@@ -202,18 +325,50 @@ class Sequences:
         return self.take(chosen).replace(frequency=None, ids=None)
 
     def recoded(self, space: StateSpace) -> Self:
-        """The same sequences in the codes of `space`, with any markers that they lack."""
+        """Put the sequences in the codes of other states.
+
+        Parameters
+        ----------
+        space
+            The states, and the markers to add.
+
+        Returns
+        -------
+        Sequences
+            With the same labels.
+
+        Examples
+        --------
+        >>> Sequences("b").recoded(Sequences("ab").space).codes.tolist()
+        [1]
+        """
         if space == self.space:
             return self
         if self.space.start > space.start or self.space.end > space.end:
-            self.space.union(space)
+            self.space.check_markers(space)
         marked = self.with_markers(start=space.start, end=space.end)
         seen = zip(marked.states, marked.state_counts, strict=False)
         new_codes = space.encode(label if count else None for label, count in seen)
         return marked.replace(codes=translate(marked.codes, new_codes, len(space)), space=space)
 
     def with_markers(self, *, start: bool, end: bool) -> Self:
-        """Add a start marker, an end marker or both to each sequence that has none."""
+        """Add markers to sequences that lack them.
+
+        Parameters
+        ----------
+        start, end
+            Whether to mark the start and the end of each.
+
+        Returns
+        -------
+        Sequences
+            A copy.
+
+        Examples
+        --------
+        >>> Sequences("ab").with_markers(start=False, end=True).to_lists()
+        [['a', 'b', '<end>']]
+        """
         start, end = start and not self.space.start, end and not self.space.end
         if not (start or end):
             return copy(self)

@@ -48,6 +48,27 @@ def listing(labels: Iterable[Any], most: int = 12) -> str:
     return ", ".join(map(repr, shown[:most])) + more
 
 
+def join_words(words: Iterable[str]) -> str:
+    """Words as a sentence lists them: "a, b and c"."""
+    *rest, last = words
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def pluralise(n: float, noun: str) -> str:
+    return f"{n:,.0f} {noun}" if n == 1 else f"{n:,.0f} {noun}s"
+
+
+def portable_labels(labels: Iterable[Hashable]) -> list[Any]:
+    """Labels that nutpie and netCDF take as coordinates: numbers of one type, or else text."""
+    labels = list(labels)
+    if {type(label) for label in labels} in ({int}, {float}):
+        return labels
+    texts = [str(label) for label in labels]
+    if len(set(texts)) == len(texts) and all(map(str.isprintable, texts)):
+        return texts
+    return [repr(label) for label in labels]
+
+
 def label_index(labels: Iterable[Hashable]) -> pd.Index:
     """Labels as a pandas or xarray index, each keeping its type."""
     labels = list(labels)
@@ -79,15 +100,15 @@ class StateSpace:
 
     @cached_property
     def labels(self) -> tuple[Hashable, ...]:
-        return self.to_labels + (START,) * self.start
+        return (*self.to_labels, START) if self.start else self.to_labels
 
     @property
     def to_labels(self) -> tuple[Hashable, ...]:
-        return self.own + (END,) * self.end
+        return (*self.own, END) if self.end else self.own
 
     @property
     def from_labels(self) -> tuple[Hashable, ...]:
-        return self.own + (START,) * self.start
+        return (*self.own, START) if self.start else self.own
 
     @property
     def n_to(self) -> int:
@@ -126,13 +147,16 @@ class StateSpace:
         labels = np.fromiter((*self.labels, None), dtype=object, count=len(self) + 1)
         return labels[codes].tolist()
 
-    def union(self, other: "StateSpace") -> "StateSpace":
-        """The states of both, in the order of whichever holds them all, or else sorted."""
+    def check_markers(self, other: "StateSpace") -> None:
         if (self.start, self.end) != (other.start, other.end):
             raise InputError(
                 "One data set has start or end markers that the other lacks. "
                 "Read both with the same start= and end=."
             )
+
+    def union(self, other: "StateSpace") -> "StateSpace":
+        """The states of both, in the order of whichever holds them all, or else sorted."""
+        self.check_markers(other)
         return StateSpace(merged_labels(self.own, other.own), self.start, self.end)
 
 

@@ -1,12 +1,25 @@
 """R̂ and bulk effective draws (Vehtari et al. 2021), for thousands of quantities at once."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.parallel import thread_map
+
+# The limits of Vehtari et al. (2021), which are meant for a run of this many draws.
+MAX_RHAT, MIN_ESS, FULL_RUN = 1.01, 400, 4000
+
+
+class ConvergenceWarning(UserWarning):
+    """A sampler failed its checks on every try.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=bmc.ConvergenceWarning):
+    ...     post = bmc.MC(1).sample("aabab")
+    """
 
 
 @dataclass(frozen=True)
@@ -22,32 +35,35 @@ class Diagnostics:
     divergences: int
     n_draws: int
 
-    @classmethod
-    def of(cls, draws: Floats, divergences: int = 0) -> Self:
-        """Judge draws [chain, draw, quantity]."""
-        rhat, ess = rhat_and_ess(draws)
-        n = draws.shape[0] * draws.shape[1]
-        if not len(rhat):
-            # Nothing moved, which is right only if nothing is free to.
-            return cls(1.0, n, divergences, n)
-        return cls(float(rhat.max()), float(ess.min()), divergences, n)
-
     @property
     def problems(self) -> list[str]:
-        shortfall = max(1, 4000 / self.n_draws)
-        rhat_limit, ess_limit = 1 + 0.01 * min(10, shortfall), 400 / shortfall
-        checks = {
-            f"R-hat {self.rhat_max:.3f} is above {rhat_limit:.2f}": self.rhat_max <= rhat_limit,
-            f"{self.ess_min:.0f} effective draws are under {ess_limit:.0f}": (
-                self.ess_min >= ess_limit
-            ),
-            f"{self.divergences} divergences": not self.divergences,
-        }
-        return [problem for problem, passed in checks.items() if not passed]
+        """The checks that fail, in words."""
+        shortfall = max(1, FULL_RUN / self.n_draws)
+        rhat_limit, ess_limit = 1 + (MAX_RHAT - 1) * min(10, shortfall), MIN_ESS / shortfall
+        problems = []
+        # Written so that NaN fails.
+        if not self.rhat_max <= rhat_limit:
+            problems.append(f"R-hat {self.rhat_max:.3f} is above {rhat_limit:.2f}")
+        if not self.ess_min >= ess_limit:
+            problems.append(f"{self.ess_min:.0f} effective draws are under {ess_limit:.0f}")
+        if self.divergences:
+            problems.append(f"{self.divergences} divergences")
+        return problems
 
     @property
     def converged(self) -> bool:
+        """Whether every check passes."""
         return not self.problems
+
+
+def diagnose(draws: Floats, divergences: int = 0) -> Diagnostics:
+    """Judge draws [chain, draw, quantity]."""
+    rhat, ess = rhat_and_ess(draws)
+    n = draws.shape[0] * draws.shape[1]
+    if not len(rhat):
+        # Nothing moved, which is right only if nothing is free to.
+        return Diagnostics(1.0, n, divergences, n)
+    return Diagnostics(float(rhat.max()), float(ess.min()), divergences, n)
 
 
 def rhat_and_ess(draws: Floats) -> tuple[Floats, Floats]:
@@ -62,30 +78,44 @@ def rhat_and_ess(draws: Floats) -> tuple[Floats, Floats]:
     if half < 4 or not len(varying):
         return np.full(len(varying), np.nan), np.full(len(varying), np.nan)
     n = 2 * chains * half
-    scores = ndtri((np.arange(1, n + 1) - 0.375) / (n + 0.25)).astype(np.float32)
+    # Equal draws share their average rank, which is a whole number or a half.
+    scores = ndtri((np.arange(2, 2 * n + 1) / 2 - 0.375) / (n + 0.25)).astype(np.float32)
 
-    def normal_scores(order: Ints) -> Floats:
-        ranked = np.empty(order.shape, np.float32)
-        np.put_along_axis(ranked, order, scores, axis=1)
-        return ranked.reshape(len(order), 2 * chains, half)  # type: ignore[return-value]
+    def normal_scores(values: Floats) -> tuple[Floats, Floats]:
+        """The scores [quantity, half chain, draw] of the ranks, and the `values` in order."""
+        order = np.argsort(values, axis=1)
+        order += n * np.arange(len(order))[:, None]
+        ordered, ranked = values.take(order), np.empty(values.size, np.float32)
+        ranked[order] = scores.take(_doubled_ranks(ordered))
+        return ranked.reshape(len(order), 2 * chains, half), ordered  # type: ignore[return-value]
 
     def measure(part: slice) -> tuple[Floats, Floats]:
         chosen = np.moveaxis(draws[..., varying[part]], 2, 0)
         split = np.concatenate([chosen[..., :half], chosen[..., -half:]], axis=1).reshape(-1, n)
-        order = np.argsort(split, axis=1)
-        median = np.take_along_axis(split, order[:, n // 2 - 1 : n // 2 + 1], 1).mean(axis=1)
-        bulk = normal_scores(order)
-        folded = normal_scores(np.argsort(np.abs(split - median[:, None]), axis=1))
-        return np.maximum(_rhat(bulk), _rhat(folded)), _ess(bulk)
+        bulk, ordered = normal_scores(split)
+        median = ordered[:, n // 2 - 1 : n // 2 + 1].mean(axis=1, keepdims=True)
+        folded = normal_scores(np.abs(split - median))[0]
+        return np.fmax(_rhat(bulk), _rhat(folded)), _ess(bulk)
 
     parts = thread_map(measure, blocks(len(varying), n, budget=2**18))
     return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
 
 
+def _doubled_ranks(ordered: Floats) -> Ints:
+    """Twice the average rank, from 0, of each entry in the sorted rows [quantity, draw]."""
+    n = ordered.shape[1]
+    is_first = np.ones(ordered.shape, dtype=bool)
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts = np.flatnonzero(is_first)
+    lengths = np.diff(firsts, append=ordered.size)
+    return np.repeat(2 * (firsts % n) + lengths - 1, lengths).reshape(ordered.shape)
+
+
 def _rhat(draws: Floats) -> Floats:
     n = draws.shape[2]
     between, within = draws.mean(axis=2).var(axis=1, ddof=1), draws.var(axis=2, ddof=1).mean(axis=1)
-    return np.sqrt(between / within + (n - 1) / n)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sqrt(between / within + (n - 1) / n)
 
 
 def _ess(draws: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints, blocks, logsumexp
+from bayesmc.arrays import Floats, Ints, blocks, logsumexp, softmax
 
 # Above this Pareto k, importance sampling is not reliable.
 GOOD_K = 0.7
@@ -23,6 +23,9 @@ class Pointwise(NamedTuple):
     @classmethod
     def joined(cls, parts: Iterable["Pointwise"]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, units: Ints) -> Self:
+        return type(self)(*(terms[units] for terms in self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +44,14 @@ class Elpd:
     pareto_k: Floats = field(repr=False)
     weight: Ints = field(repr=False)
 
-    @classmethod
-    def of(cls, kind: str, pointwise: Pointwise, weight: Ints, unit: str) -> Self:
-        each = pointwise.loo if kind == "loo" else pointwise.lppd - pointwise.p_waic
-        total, effective = float(weight @ each), float(weight @ (pointwise.lppd - each))
-        error = standard_error(each, weight)
-        return cls(kind, total, error, effective, unit, each, pointwise.pareto_k, weight)
-
     @property
     def n_data_points(self) -> int:
+        """The number of units."""
         return int(self.weight.sum())
 
     @property
     def pareto_k_max(self) -> float:
+        """The largest Pareto k; NaN where LOO needs no importance sampling."""
         return float(np.fmax.reduce(self.pareto_k))
 
     def __repr__(self) -> str:
@@ -61,6 +59,14 @@ class Elpd:
             f"elpd_{self.kind} {self.elpd:.2f} (se {self.se:.2f}), p_{self.kind} {self.p:.2f}, "
             f"over {self.n_data_points:,} {self.unit}s"
         )
+
+
+def summed_elpd(kind: str, pointwise: Pointwise, weight: Ints, unit: str) -> Elpd:
+    """The "loo" or "waic" estimate from the terms of units that each occur `weight` times."""
+    each = pointwise.loo if kind == "loo" else pointwise.lppd - pointwise.p_waic
+    total, effective = float(weight @ each), float(weight @ (pointwise.lppd - each))
+    error = standard_error(each, weight)
+    return Elpd(kind, total, error, effective, unit, each, pointwise.pareto_k, weight)
 
 
 def standard_error(terms: Floats, weight: Ints) -> float:
@@ -124,7 +130,7 @@ def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
         factors[..., : quarter.shape[2]] *= 1 - grid[..., None] * quarter
     shapes = np.log(factors).sum(axis=2) / n
     profile = n * (np.log(-grid / shapes) - shapes - 1)
-    rate = (grid * np.exp(profile - logsumexp(profile))).sum(axis=1, keepdims=True)
+    rate = (grid * softmax(profile)).sum(axis=1, keepdims=True)
     k = np.log1p(-rate * excess).mean(axis=1, keepdims=True)
     return (n * k + 5) / (n + 10), -k / rate
 

@@ -1,33 +1,24 @@
 """Dirichlet draws that depend only on a seed, a context and a draw's number.
 
 So a posterior with any number of contexts can hold its counts alone, and give the same row
-whenever and in whatever company it is asked for.
+whenever and in whatever company it is asked for. Saved posteriors rely on these very numbers.
 """
 
 import math
 
 import numpy as np
-from numba import njit
 
 from bayesmc.arrays import Floats, Ints
+from bayesmc.jit import jit
 from bayesmc.splitmix import GOLDEN, mix
 
 
-def log_dirichlet(concentration: Floats, contexts: Ints, draws: Ints, seed: int) -> Floats:
-    """Logarithms of rows [draw, context, state]. A concentration of 0 gives an exact zero.
+def dirichlet(concentration: Floats, contexts: Ints, draws: Ints, seed: int) -> Floats:
+    """Rows [draw, context, state]. A concentration of 0 gives an exact zero.
 
     `concentration` is [context, state] or [draw, context, state]; `contexts` [context, key] and
     the numbers in `draws` [draw] name the random stream.
     """
-    return _rows(concentration, contexts, draws, seed, True)
-
-
-def dirichlet(concentration: Floats, contexts: Ints, draws: Ints, seed: int) -> Floats:
-    """The rows whose logarithms `log_dirichlet` gives."""
-    return _rows(concentration, contexts, draws, seed, False)
-
-
-def _rows(concentration: Floats, contexts: Ints, draws: Ints, seed: int, logs: bool) -> Floats:
     out = np.empty((len(draws), *concentration.shape[-2:]))
     _fill(
         out,
@@ -35,18 +26,17 @@ def _rows(concentration: Floats, contexts: Ints, draws: Ints, seed: int, logs: b
         np.array(contexts, dtype=np.int64, order="C"),
         np.array(draws, dtype=np.int64),
         np.uint64(seed % 2**64),
-        logs,
     )
     return out
 
 
-@njit(cache=True)
+@jit()
 def _uniform(state: np.uint64) -> tuple[float, np.uint64]:
     state += GOLDEN
     return (float(mix(state) >> np.uint64(12)) + 0.5) * 2.0**-52, state
 
 
-@njit(cache=True)
+@jit()
 def _gamma(shape: float, state: np.uint64) -> tuple[float, np.uint64]:
     """A gamma variate of shape 1 or more (Marsaglia and Tsang 2000)."""
     d = shape - 1 / 3
@@ -62,10 +52,8 @@ def _gamma(shape: float, state: np.uint64) -> tuple[float, np.uint64]:
             return d * v, state
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def _fill(
-    out: Floats, concentration: Floats, contexts: Ints, draws: Ints, seed: np.uint64, logs: bool
-) -> None:
+@jit(nogil=True, error_model="numpy")
+def _fill(out: Floats, concentration: Floats, contexts: Ints, draws: Ints, seed: np.uint64) -> None:
     for c in range(out.shape[1]):
         stream = mix(seed + GOLDEN)
         for code in contexts[c]:
@@ -86,8 +74,7 @@ def _fill(
                 top = max(top, row[j])
             total = 0.0
             for j in range(len(row)):
-                share = math.exp(row[j] - top)
-                total += share
-                row[j] = row[j] - top if logs else share
+                row[j] = math.exp(row[j] - top)
+                total += row[j]
             for j in range(len(row)):
-                row[j] = row[j] - math.log(total) if logs else row[j] / total
+                row[j] /= total

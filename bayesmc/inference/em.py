@@ -10,6 +10,12 @@ type Step = Callable[[Floats], tuple[Floats, Floats]]
 
 # Starts that end this close in every parameter found the same mode.
 _SAME = 1e-3
+# A start is dropped if this many more rounds at its present gain would leave it this far behind.
+_ROUNDS_AHEAD, _HOPELESS = 1e4, 30
+# Added to expected counts: it keeps every entry alive, and leaves a row without data uniform.
+FLOOR = 1e-100
+# A mode this far below the best, in log density, holds too little mass to start a chain.
+_MINOR = 7.0
 
 
 def maximise(step: Step, starts: Floats, rounds: int = 2000) -> list[tuple[float, Floats]]:
@@ -25,10 +31,12 @@ def maximise(step: Step, starts: Floats, rounds: int = 2000) -> list[tuple[float
     for _ in range(rounds):
         first = step(points)[0]
         second, plain = step(first)
-        change, bend = first - points, second - 2 * first + points
-        length = np.sqrt((change**2).sum(1) / ((bend**2).sum(1) + 1e-300))[:, None].clip(1, longest)
+        change, curve = first - points, second - 2 * first + points
+        length = np.sqrt((change**2).sum(1) / ((curve**2).sum(1) + 1e-300))[:, None].clip(
+            1, longest
+        )
         # No entry may fall by more than a factor of 10, since EM cannot come back from 0.
-        leap = np.maximum(points + 2 * length * change + length**2 * bend, second / 10)
+        leap = np.maximum(points + 2 * length * change + length**2 * curve, second / 10)
         landed, leapt = step(step(leap)[0])
         better = (leapt >= plain)[:, None]
         points = np.where(better, landed, second)
@@ -39,7 +47,7 @@ def maximise(step: Step, starts: Floats, rounds: int = 2000) -> list[tuple[float
         found += [(float(values[i]), points[i]) for i in np.flatnonzero(done)]
         best = max([values.max(), *(value for value, _ in found)])
         # Starts that cannot catch up, or that follow a better one, are dropped.
-        going = ~done & (values + 1e4 * gain + 30 > best)
+        going = ~done & (values + _ROUNDS_AHEAD * gain + _HOPELESS > best)
         leaders = [point for _, point in found]
         for i in np.argsort(-values):
             if going[i]:
@@ -59,3 +67,9 @@ def maximise(step: Step, starts: Floats, rounds: int = 2000) -> list[tuple[float
 
 def _is_new(point: Floats, others: list[Floats]) -> bool:
     return not others or bool(np.abs(np.array(others) - point).max(axis=1).min() > _SAME)
+
+
+def major_modes[Mode](modes: list[tuple[float, Mode]]) -> list[Mode]:
+    """Those of `modes`, each with its log density, that hold real mass; the highest first."""
+    ordered = sorted(modes, key=lambda pair: -pair[0])
+    return [mode for height, mode in ordered if not height < ordered[0][0] - _MINOR]

@@ -1,23 +1,20 @@
-"""The MAP by `pm.find_MAP`, from several starts."""
+"""The MAP of any PyMC model, by `pm.find_MAP` from several starts."""
 
-import numpy as np
 import pymc as pm
 from pymc.model.transform import freeze_model
 from pytensor.compile import Mode
 
-from bayesmc.inference.batch import Parameter, Values
+from bayesmc.inference.draws import Draws, point_estimate
 
 
-def find_map(model: pm.Model, parameters: list[Parameter], starts: list[Values]) -> Values:
-    """The best of the modes that `pm.find_MAP` reaches from `starts`."""
-    free = [parameter for parameter in parameters if parameter.concentration.shape[-1] > 1]
+def find_map(model: pm.Model, n_random_starts: int) -> Draws:
+    """The best mode found from PyMC's default start, and from seeded random ones."""
     model = freeze_model(model)
     found = [
         pm.find_MAP(
             model=model,
-            initvals={p.free_name: start[p.name] for p in free},
-            jitter=False,
-            random_seed=0,
+            jitter=start > 0,
+            random_seed=start,
             progressbar=False,
             return_inferencedata=True,
             # The kernels do the heavy work, so compiling the rest costs more than it saves.
@@ -26,8 +23,9 @@ def find_map(model: pm.Model, parameters: list[Parameter], starts: list[Values])
             ftol=1e-13,
             gtol=1e-7,
         )
-        for start in starts
+        for start in range(1 + n_random_starts)
     ]
-    best = min(found, key=lambda tree: float(tree["optimizer_result"]["fun"]))["posterior"]
-    fixed = {p.name: np.ones(p.concentration.shape) for p in parameters}
-    return fixed | {p.name: best[p.free_name].values[0, 0] for p in free}
+    best = min(found, key=lambda tree: float(tree["optimizer_result"]["fun"]))
+    names = [variable.name for variable in model.free_RVs + model.deterministics]
+    values = {name: best["posterior"][name].values[0, 0, ...] for name in names}
+    return point_estimate("pymc", values, log_posterior=-float(best["optimizer_result"]["fun"]))

@@ -1,40 +1,84 @@
-"""The next-state formula that the families share, for NumPy and PyTensor alike.
+"""What a family's formula is given and what it returns, for NumPy and PyTensor alike."""
 
-A family supplies a table [term, row, to_state] and an index [context, term] of the row that each
-term reads. The link turns the sum of those rows into probabilities: "sum" takes it as it is, and
-"softmax" takes it as logarithms and normalises.
-"""
-
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints, log, logsumexp
+from bayesmc.arrays import Bools, Floats, Ints, log, logsumexp
+from bayesmc.data.counts import Counts
 
-type Link = Literal["sum", "softmax"]
+
+@dataclass(frozen=True, eq=False)
+class Contexts:
+    """The pasts after which a formula gives next-state probabilities."""
+
+    counts: Counts  # what was fitted, under the keys of a context
+    codes: Ints  # [context, key]: groupings, then lags from the oldest
+
+    @property
+    def lagged(self) -> Ints:
+        """The state at each lag [context, lag], the latest first, as a place in from_state."""
+        return self.counts.space.from_index(self._states)
+
+    @property
+    def matches(self) -> Bools:
+        """Whether the state at each lag is each next state [context, lag, to_state]."""
+        return self._states[..., None] == np.arange(self.n_states)
+
+    @property
+    def _states(self) -> Ints:
+        return self.codes[:, ::-1][:, : len(self.counts.lags)]
+
+    @property
+    def n_states(self) -> int:
+        """The number of next states."""
+        return self.counts.space.n_to
 
 
-def log_rows(xp: Any, link: Link, table: Any, index: Ints, lead: Any = ...) -> Any:
-    """log P(next state) [..., context, to_state].
+class LagTerms(NamedTuple):
+    """Next-state probabilities that combine one row of `table` for each lag.
 
-    `lead` indexes the table's leading axes; an index per context gives each its own table.
+    A "sum" adds the rows. A "product" takes them as logarithms, multiplies and normalises. Each lag
+    reads the row of its own state, unless `rows` says otherwise.
     """
-    total = table[lead, 0, index[:, 0], :]
-    for term in range(1, index.shape[1]):
-        total = total + table[lead, term, index[:, term], :]
-    if link == "softmax":
-        return total - logsumexp(total, -1, xp)
-    with np.errstate(divide="ignore"):
-        return xp.log(total)
+
+    combine: Literal["sum", "product"]
+    table: Any  # [..., lag, row, to_state]
+    rows: Any = None  # [context, lag]
+
+    def log_probs(self, xp: Any, leading: Any = ...) -> Any:
+        """log P(next state) [..., context, to_state].
+
+        `leading` indexes the table's first axis; an index per context gives each its own table.
+        """
+        total = self.table[leading, 0, self.rows[:, 0], :]
+        for lag in range(1, self.rows.shape[1]):
+            total = total + self.table[leading, lag, self.rows[:, lag], :]
+        if self.combine == "product":
+            return total - logsumexp(total, -1, xp)
+        with np.errstate(divide="ignore"):
+            return xp.log(total)
+
+    def log_cells(self, context: Ints, target: Ints) -> Floats:
+        """`log_probs` at some cells only [cell, draw], for a table whose last axis is the draw."""
+        if self.combine == "sum":
+            return log(self._add(self.rows[context], target))
+        total = self._add(self.rows, slice(None))
+        return total[context, target] - logsumexp(total, 1)[context, 0]
+
+    def _add(self, rows: Ints, columns: Ints | slice) -> Floats:
+        total = self.table[0, rows[:, 0], columns]
+        for lag in range(1, rows.shape[1]):
+            total += self.table[lag, rows[:, lag], columns]
+        return total
 
 
-def log_cells(link: Link, table: Floats, index: Ints, row: Ints, target: Ints) -> Floats:
-    """`log_rows` at the given cells [cell, draw], for a table [term, row, to_state, draw]."""
-    at = (index[row], target) if link == "sum" else (index, slice(None))
-    total = table[0, at[0][:, 0], at[1]]
-    for term in range(1, index.shape[1]):
-        total += table[term, at[0][:, term], at[1]]
-    return log(total) if link == "sum" else total[row, target] - logsumexp(total, 1)[row, 0]
+def as_terms(answer: Any, contexts: Contexts) -> LagTerms:
+    """A formula's `answer` with its rows filled in. Plain probabilities are a sum of one term."""
+    if not isinstance(answer, LagTerms):
+        return LagTerms("sum", answer[..., None, :, :], np.arange(len(contexts.codes))[:, None])
+    return answer._replace(rows=contexts.lagged) if answer.rows is None else answer
 
 
 def one_hot(index: Ints, size: int) -> Any:

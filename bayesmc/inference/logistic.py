@@ -9,6 +9,10 @@ from bayesmc.arrays import Bools, Floats, logsumexp
 
 # The maximum can lie at infinity, where many fits tie. This ridge picks the smallest of them.
 RIDGE = 1e-8
+# The Hessian is built whole up to this many coefficients and multiplications.
+_DENSE_SIZE, _DENSE_WORK = 1500, 3e8
+# Far from the maximum, Newton's step for a rare class overshoots by orders of magnitude.
+_LONGEST_STEP = 8
 
 
 def fit_logistic(design: Any, counts: Floats, allowed: Bools) -> Floats:
@@ -37,7 +41,7 @@ def _newton(design: Any, counts: Floats, allowed: Bools) -> Floats:
 
     theta = np.zeros_like(observed)
     value, chances = evaluate(theta)
-    small = theta.size <= 1500 and len(counts) * theta.size**2 <= 3e8
+    small = theta.size <= _DENSE_SIZE and len(counts) * theta.size**2 <= _DENSE_WORK
     solve = _solve_dense if small else _solve_iteratively
     for _ in range(200):
         gradient = observed - gather @ (totals * chances) - RIDGE * theta
@@ -45,8 +49,7 @@ def _newton(design: Any, counts: Floats, allowed: Bools) -> Floats:
         promised = float((gradient * direction).sum())
         if promised < (1e-9 if small else 1e-5) + 1e-15 * abs(value):
             break
-        # Far from the maximum, Newton's step for a rare class overshoots by orders of magnitude.
-        length = min(1, 8 / np.abs(direction).max())
+        length = min(1, _LONGEST_STEP / np.abs(direction).max())
         while (trial := evaluate(theta + length * direction))[0] < value and length > 1e-9:
             length /= 2
         if trial[0] <= value:

@@ -1,12 +1,12 @@
 """The inner loop of a large logistic regression, apart so that small ones do not import numba."""
 
 import numpy as np
-from numba import njit
 
 from bayesmc.arrays import Floats, Ints
+from bayesmc.jit import jit
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@jit(nogil=True, fastmath={"reassoc", "contract"})
 def hessian_times(bounds: Ints, terms: Ints, totals: Floats, p: Floats, vector: Floats) -> Floats:
     """The negative Hessian times `vector` [term, class], in one pass over `p` [row, class].
 

@@ -1,76 +1,87 @@
-"""NUTS on a PyMC model whose free variables are all Dirichlet, with nutpie."""
+"""NUTS on any PyMC model, with nutpie."""
 
 from collections.abc import Callable
+from functools import partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import nutpie
 import pyarrow
 import pymc as pm
-from nutpie.compile_pymc import CompiledPyMCModel
 
-from bayesmc.arrays import Floats
-from bayesmc.errors import InputError
-from bayesmc.inference import bridge
-from bayesmc.inference.batch import Parameter, Sampling, Values
-from bayesmc.inference.compiled import Likelihood
-from bayesmc.inference.whitening import Whitened
-from bayesmc.parallel import cores
+from bayesmc.inference.compiled.sampler import compile_at_modes
+from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.inference.graph import deterministics, dirichlet_priors
+from bayesmc.parallel import cores, interruptibly
 from bayesmc.progress import progress
 
-MAX_DIMENSIONS = 50_000
-MAX_VALUES = 3 * 10**8
-# A mode this far below the best, in log density, holds too little mass to start a chain.
-_MINOR = 7.0
+# nutpie's names for the sampler's statistics, and ArviZ's.
 _STATS = {"energy": "energy", "n_steps": "n_steps", "step_size": "step_size", "depth": "tree_depth"}
+# Neither PyTensor's rewrites nor its cache of compiled functions is safe across threads.
+_COMPILING = Lock()
 
 
-def check_dimension(name: str, parameters: list[Parameter], sampling: Sampling) -> None:
-    """Refuse a model that NUTS cannot finish or hold."""
-    size = sum(parameter.concentration.size for parameter in parameters)
-    most = min(MAX_DIMENSIONS, MAX_VALUES // (sampling.draws * sampling.chains))
-    if size > most:
-        raise InputError(
-            f"{name} has {size:,} parameters on these data, and with these draws NUTS takes at "
-            f"most {most:,}. Use fit, or MC, whose posterior is exact at any size."
-        )
+def nuts(name: str, model: pm.Model, starts: list[Values], sampling: Sampling) -> Draws:
+    """Draws of the model's free variables and deterministics.
 
-
-def nuts(
-    name: str,
-    model: pm.Model,
-    parameters: list[Parameter],
-    modes: list[tuple[float, Values]],
-    sampling: Sampling,
-    climb: bool = False,
-) -> tuple[Values, Values]:
-    """Draws [chain × draw, ...] and sampler statistics [chain, draw].
-
-    Chains are spread over the `modes` that hold real mass, so that R̂ shows if they do not mix.
-    With `climb`, they are only starts from which to find the modes.
+    If every free variable is a fixed Dirichlet and the likelihood is a potential, the density is
+    whitened at the modes above `starts`. Any other model is compiled by nutpie in the usual way.
     """
-    likelihood = Likelihood(model, parameters)
-    with progress(f"Compiling {name}, once", show=sampling.progressbar):
-        likelihood.compile()
-    major = [mode for value, mode in modes if value > modes[0][0] - _MINOR][: sampling.chains]
-    seeds = np.random.SeedSequence(sampling.seed).generate_state(len(major))
-    runs = []
-    for number, mode in enumerate(major):
-        chains = len(range(number, sampling.chains, len(major)))
+    priors = dirichlet_priors(model)
+    is_known = len(priors) == len(model.basic_RVs) and bool(model.potentials)
+    if is_known and all(prior.shape[-1] == 1 for prior in priors.values()):
+        # A row of one entry leaves nothing to draw.
+        size = sampling.chains * sampling.draws
+        values = {name: np.ones((size, *prior.shape)) for name, prior in priors.items()}
+        values |= deterministics(model, values)
+        return Draws("exact", sampling.shape, values, seed=sampling.seed)
+    if is_known:
+        compiler = partial(compile_at_modes, model, priors, starts)
+    else:
+        compiler = partial(_compile_plainly, model, starts)
+    with progress(f"Compiling {name}", show=sampling.progressbar), _COMPILING:
+        targets = interruptibly(compiler)[: sampling.chains]
+
+    # Chains are spread over the modes, so that R̂ shows if they do not mix.
+    seeds = np.random.SeedSequence(sampling.seed).generate_state(len(targets))
+    variables = model.free_RVs if is_known else model.free_RVs + model.deterministics
+    traces: list[Any] = []
+    statistics: list[Any] = []
+    for number, target in enumerate(targets):
+        chains = len(range(number, sampling.chains, len(targets)))
         total = chains * (sampling.tune + sampling.draws * sampling.thin)
         with progress(f"Sampling {name}", total, sampling.progressbar) as advance:
-            density = Whitened(likelihood, parameters, mode, climb)
-            runs.append(_run(density, sampling, chains, int(seeds[number]), advance))
-    flat = np.concatenate([draws for draws, _ in runs])
-    stats = {key: np.concatenate([stats[key] for _, stats in runs]) for key in runs[0][1]}
-    return density.unpacked(flat.reshape(-1, flat.shape[-1])), stats
+            trace, statistic = _run(target, sampling, chains, int(seeds[number]), advance)
+        traces += trace
+        statistics += statistic
+
+    def kept(chains: list[Any], column: str) -> list[Any]:
+        return [_after_tuning(chain.column(column), sampling) for chain in chains]
+
+    values = {}
+    for variable in variables:
+        flat = np.concatenate([chain[:, 0] for chain in kept(traces, variable.name)])
+        values[variable.name] = flat.reshape(len(flat), *targets[0].shapes[variable.name])
+    if is_known:
+        # An entry that underflowed to 0 would have no logarithm.
+        values = {name: np.maximum(value, 1e-300, out=value) for name, value in values.items()}
+        values |= deterministics(model, values)
+    stats = {new: np.stack(kept(statistics, old))[:, :, 0, 0] for old, new in _STATS.items()}
+    stats["diverging"] = np.stack(kept(statistics, "diverging")).any(axis=(2, 3))
+    return Draws("nuts", sampling.shape, values, stats, sampling.seed)
+
+
+def _compile_plainly(model: pm.Model, starts: list[Values]) -> list[Any]:
+    return [nutpie.compile_pymc_model(model, initial_points=starts[0] if starts else None)]
 
 
 def _run(
-    density: Whitened, sampling: Sampling, chains: int, seed: int, advance: Callable[[float], None]
-) -> tuple[Floats, Values]:
+    target: Any, sampling: Sampling, chains: int, seed: int, advance: Callable[[float], None]
+) -> tuple[list[Any], list[Any]]:
+    """Each chain's draws and statistics, as Arrow tables."""
     running = nutpie.sample(
-        _for_nutpie(density),
+        target,
         draws=sampling.draws * sampling.thin,
         tune=sampling.tune,
         chains=chains,
@@ -79,49 +90,19 @@ def _run(
         target_accept=sampling.target_accept,
         progress_bar=False,
         progress_callback=lambda states: advance(sum(s.finished_draws for s in states)),
+        # A blocking call would answer Ctrl-C with a partial trace.
         blocking=False,
         return_raw_trace=True,
     )
     try:
-        draw_batches, stat_batches = running.wait().get_arrow_trace()
+        return running.wait().get_arrow_trace()
     except BaseException:
         running.cancel()
         raise
 
-    def column(batches: list[Any], name: str) -> Any:
-        """[chain, draw, draws thinned into it, entry]"""
-        kept = [pyarrow.array(batch.column(name)).slice(sampling.tune) for batch in batches]
-        flat = [np.asarray(c.flatten() if name == "entries" else c) for c in kept]
-        return [part.reshape(sampling.draws, sampling.thin, -1) for part in flat]
 
-    stats = {
-        new: np.stack([chain[:, 0, 0] for chain in column(stat_batches, old)])
-        for old, new in _STATS.items()
-    }
-    stats["diverging"] = np.stack([c.any(axis=(1, 2)) for c in column(stat_batches, "diverging")])
-    return np.stack([chain[:, 0] for chain in column(draw_batches, "entries")]), stats
-
-
-def _for_nutpie(density: Whitened) -> CompiledPyMCModel:
-    size = len(density.prior)
-
-    def start(seed: int) -> Floats:
-        # As wide as the posterior, which R̂ needs, but never far out along a flat direction.
-        return np.random.default_rng(seed).uniform(-1, 1, density.n)
-
-    return CompiledPyMCModel(
-        dims={},
-        compiled_logp_func=bridge.density,
-        compiled_expand_func=bridge.expand,
-        initial_point_func=start,
-        shared_data={},
-        shared_var_keys={},
-        user_data=density.table,
-        n_expanded=size,
-        shape_info=(["entries"], [slice(0, size)], [(size,)]),
-        logp_func=density,  # keeps the arrays alive
-        expand_func=None,
-        _n_dim=density.n,
-        _shapes={"entries": (size,)},
-        _coords={},
-    )
+def _after_tuning(column: Any, sampling: Sampling) -> Any:
+    """One chain's values [draw, step thinned into it, entry]."""
+    values = pyarrow.array(column).slice(sampling.tune)
+    flat = values.flatten() if pyarrow.types.is_nested(values.type) else values
+    return np.asarray(flat).reshape(sampling.draws, sampling.thin, -1)

@@ -1,1 +1,5 @@
-"""The model base, and one family per file."""
+"""The model contract, and one family per file or folder."""
+
+# A family registers its name when it is imported.
+from bayesmc.models import backoff, jpd, mc, mtd, mtdg  # noqa: F401
+from bayesmc.models.mixture import model  # noqa: F401

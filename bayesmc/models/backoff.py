@@ -1,22 +1,29 @@
 """The hierarchical Dirichlet chain, in which a rare context borrows from its suffix."""
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from itertools import pairwise
+from math import log
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesmc.data.counts import Counts
 from bayesmc.errors import InputError
+from bayesmc.inference.formula import Contexts, LagTerms
 from bayesmc.models.base import Model
-from bayesmc.models.hierarchical import Hierarchical, Level
-from bayesmc.models.mc import MC
-from bayesmc.models.spec import Spec
+from bayesmc.models.estimator import Estimator
+from bayesmc.models.hierarchy.estimator import HierarchyEstimator, Level
+from bayesmc.models.hierarchy.tree import SPREAD
+from bayesmc.models.row_predictors import ROW_DIMS
+from bayesmc.models.row_prior import RowPrior
+from bayesmc.models.settings import as_concentration, as_zeros, check_lags
+
+if TYPE_CHECKING:
+    import pymc as pm
 
 MAX_DEPTH = 100
 
 
-@dataclass(frozen=True, repr=False)
-class Backoff(Hierarchical):
+class Backoff(Model):
     """A chain whose rows are each centred on the row of the context without its oldest state.
 
     A row at depth d is Dirichlet(strength[d] × that shorter context's row), and each strength is
@@ -33,7 +40,6 @@ class Backoff(Hierarchical):
 
     Examples
     --------
-    >>> import bayesmc as bmc
     >>> fit = Backoff(3).fit(bmc.datasets.koeberg())
     >>> fit.params["strength"].dims, fit.n_params
     (('lag',), None)
@@ -41,39 +47,60 @@ class Backoff(Hierarchical):
     2
     """
 
-    family: ClassVar[str] = "Backoff"
-    lowest_order: ClassVar[int] = 1
-    strength_dims: ClassVar[tuple[str, ...]] = ("lag",)
+    parameters = {"transition": ROW_DIMS}
 
-    by: Any = field(default=(), init=False)
-    pooling: str = field(default="none", init=False)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def __init__(
+        self,
+        order: int | None = None,
+        *,
+        lags: Any = None,
+        concentration: Any = 1.0,
+        absorbing: Any = (),
+        forbidden: Any = (),
+    ) -> None:
+        super().__init__(order, lags=lags)
+        check_lags(self, lags, concentration)
         if len(self.lags) > MAX_DEPTH:
             raise InputError(f"Backoff takes at most {MAX_DEPTH} lags. Try fewer, or MTD.")
+        self.concentration = as_concentration(concentration, learnable=True)
         if np.ndim(self.concentration) > 1:
             raise InputError(
                 "Backoff's concentration is the prior of its top row: give a number, "
                 'an array with an entry per next state, or "learn".'
             )
+        self.absorbing, self.forbidden = as_zeros(absorbing, forbidden)
 
-    def replace(self, **changes: Any) -> Self:
-        return Spec.replace(self, **changes)
+    def build(self, data: Any) -> "pm.Model":
+        import pymc as pm
 
-    @property
-    def _top(self) -> int:
-        return int(bool(self.absorbing or self.forbidden))
+        from bayesmc.models.observations import with_zeros
 
-    @property
-    def parents(self) -> list[Level]:
+        with pm.Model(coords=data.coords) as model:
+            prior = RowPrior(self, data.counts).at_fitted()[data.levels[0].first_leaf]
+            if self.concentration == "learn":
+                prior = pm.LogNormal("concentration", 0, SPREAD) * prior
+            if len(data.levels) > 1:
+                strength = pm.LogNormal("strength", log(data.counts.space.n_to), SPREAD, dims="lag")
+            for depth, (level, below) in enumerate(pairwise(data.levels)):
+                rows = with_zeros(level.name, pm.Dirichlet.dist(prior), level.allowed, level.dims)
+                prior = strength[depth] * rows[below.parent]
+            if data.pointwise:
+                rows = with_zeros("transition", pm.Dirichlet.dist(prior), data.allowed, ROW_DIMS)
+                data.observe(transition=rows)
+            else:
+                data.observe_integrated(prior)
+        return model
+
+    def formula(self, xp: Any, contexts: Contexts, transition: Any) -> LagTerms:
+        own_row = contexts.counts.find(contexts.codes)
+        return LagTerms("sum", transition[..., None, :, :], own_row[:, None])
+
+    def estimator(self, counts: Counts) -> Estimator:
+        return HierarchyEstimator(self, counts, self._parent_levels, strength_per_lag=True)
+
+    def _parent_levels(self, lags: tuple[int, ...]) -> list[Level]:
+        top = 1 if (self.absorbing or self.forbidden) and 1 in lags else 0
         return [
-            Level(f"transition_{depth}", f"context_{depth}", self.lags[:depth][::-1])
-            for depth in range(self._top, len(self.lags))
+            Level(f"transition_{depth}", f"context_{depth}", lags[:depth][::-1], is_shown=False)
+            for depth in range(top, len(lags))
         ]
-
-    def coords(self, counts: Counts) -> dict[str, Any]:
-        return super().coords(counts) | {"lag": list(self.lags[self._top :])}
-
-    def shorter(self, lags: tuple[int, ...]) -> Model:
-        return super().shorter(lags) if lags else MC.shorter(self, lags)

@@ -1,18 +1,22 @@
-"""What users do with any model: fit it, sample it, or take it into PyMC."""
+"""The contract that every family meets, and what users do with any model."""
 
 import warnings
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
-
-from bayesmc.arrays import Seed, normalised, seed_from
-from bayesmc.data.counts import Counts, counted, sequences_or_counts
+from bayesmc.arrays import Seed, seed_from
+from bayesmc.data.cells import observed_cells
+from bayesmc.data.counts import Counts, as_sequences_or_counts, counts_to_score
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.windows import Key, lags_from, ordered_keys
 from bayesmc.errors import InputError, one_of, whole_number
-from bayesmc.inference.batch import Batch, Sampling, Values
-from bayesmc.inference.convergence import Diagnostics
-from bayesmc.models.family import Family
+from bayesmc.inference.convergence import ConvergenceWarning, Diagnostics
+from bayesmc.inference.draws import Sampling, Values
+from bayesmc.inference.formula import Contexts
+from bayesmc.models import registry
+from bayesmc.models.estimator import Estimator
+from bayesmc.models.settings import as_text, defaults
+from bayesmc.models.user_values import draws_from
 from bayesmc.models.zeros import check_zeros
 from bayesmc.progress import progress
 from bayesmc.results.fit import Fit
@@ -22,28 +26,227 @@ if TYPE_CHECKING:
     import pymc as pm
     from pytensor.tensor import TensorVariable
 
-# Each try after a failure: times the tuning, the least target acceptance, and the thinning.
-_ATTEMPTS = ((1, 0.0, 1), (2, 0.97, 2), (3, 0.995, 5))
+    from bayesmc.models.observations import Observations
 
 
-class ConvergenceWarning(UserWarning):
-    """A sampler failed its checks on every try."""
+class Model:
+    """The base of every family. A model holds its settings and no data, and cannot be changed.
 
+    A family declares `parameters`, `build` and `formula`. Its constructor keeps each argument in
+    an attribute of the same name, which is how the model is named, saved and loaded.
 
-@dataclass(frozen=True, repr=False)
-class Model(Family):
-    """The base of every family. A model is a description, and holds no data."""
+    Parameters
+    ----------
+    order, lags
+        The next state depends on the last `order` states, or on those at `lags`.
 
-    fit_methods: ClassVar[tuple[str, ...]] = ("auto", "pymc")
-    sample_methods: ClassVar[tuple[str, ...]] = ("nuts",)  # the default first
+    Attributes
+    ----------
+    parameters
+        The dims of each argument of `formula`.
+    unit
+        What the likelihood has a term for, and LOO leaves out: "transition" or "sequence".
+    groups
+        The groupings that the next state depends on.
+    absorbing, forbidden
+        The structural zeros, which the data are checked against.
+
+    Examples
+    --------
+    >>> model = bmc.MTD(lags=[1, 2, 24])
+    >>> isinstance(model, Model), model.name, model.order
+    (True, 'MTD(lags=[1,2,24])', 24)
+    """
+
+    parameters: ClassVar[dict[str, tuple[str, ...]]] = {}
+    unit: ClassVar[str] = "transition"
+    groups: tuple[str, ...] = ()
+    absorbing: tuple[Any, ...] = ()
+    forbidden: tuple[Any, ...] = ()
+
+    def __init_subclass__(cls) -> None:
+        registry.register(cls)
+        if "formula" in vars(cls) and "estimator" not in vars(cls):
+            # A parent's optimiser and predictor were written for its own formula.
+            cls.estimator = Model.estimator  # type: ignore[method-assign]
+
+    def __init__(self, order: int | None = None, *, lags: Any = None) -> None:
+        self.lags = lags_from(order, lags)
+        self.order = max(self.lags, default=0)
+
+    # What a family declares.
+
+    def build(self, data: "Observations") -> "pm.Model":
+        """Write the family as a PyMC model. This is the model that is fitted and sampled.
+
+        Parameters
+        ----------
+        data
+            Has `coords` for `pm.Model`, the `counts`, and `observe`, which takes the `parameters`
+            by name and adds the likelihood that `formula` gives them.
+
+        Returns
+        -------
+        pymc.Model
+            The priors and the likelihood.
+
+        Examples
+        --------
+        >>> bmc.MTD(2).to_pymc("aabab").free_RVs  # calls build
+        [transition, weights]
+        """
+        raise InputError(f"{type(self).__name__} needs a build method, which gives its priors.")
+
+    def formula(self, xp: Any, contexts: Contexts, *args: Any, **params: Any) -> Any:
+        """Give the next-state probabilities, in code that NumPy and PyTensor can both run.
+
+        Parameters
+        ----------
+        xp
+            `numpy` or `pytensor.tensor`.
+        contexts
+            Has `lagged`, the state at each lag [context, lag] from the latest; `matches`, the same
+            as indicators [context, lag, to_state]; and `n_states`.
+        *args, **params
+            The `parameters`. Each may have one more axis in front, such as the draw.
+
+        Returns
+        -------
+        array or LagTerms
+            Probabilities [..., context, to_state], or the terms that they are made of.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> bmc.MTD(2).formula(np, None, np.eye(2), np.array([0.75, 0.25])).table[:, 0]
+        array([[0.75, 0.  ],
+               [0.25, 0.  ]])
+        """
+        raise InputError(f"{type(self).__name__} needs a formula for its next-state probabilities.")
+
+    def estimator(self, counts: Counts) -> Estimator:
+        """Bind the model to counts. A family with a fast optimiser or sampler returns its own.
+
+        Parameters
+        ----------
+        counts
+            From `count`.
+
+        Returns
+        -------
+        Estimator
+            Which by default takes `pm.find_MAP`, NUTS and PSIS to the model of `build`.
+
+        Examples
+        --------
+        >>> model = bmc.MC(1)
+        >>> model.estimator(model.count("aabab")).sample_methods
+        ('exact', 'nuts')
+        """
+        return Estimator(self, counts)
+
+    def _priors(self, counts: Counts) -> Values:
+        """The fixed Dirichlet priors of `build`, for an estimator that does without PyMC."""
+        return {}
+
+    # Settings.
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        """What the data are counted by: groupings, then lags from the oldest."""
+        return ordered_keys([*self.groups, *self.lags])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that make this model again. `lags` stands for the order."""
+        names = defaults(type(self))
+        return {n: getattr(self, n) for n in names if n != "order" or "lags" not in names}
+
+    @property
+    def name(self) -> str:
+        """A short form such as MC2 or MTD(lags=[1,2,24]), which `compare` and `--models` read."""
+        order, settings = self._spelling()
+        stem = type(self).__name__ + order
+        return f"{stem}({','.join(settings)})" if settings else stem
+
+    def __repr__(self) -> str:
+        order, settings = self._spelling()
+        return f"{type(self).__name__}({', '.join(filter(None, [order, *settings]))})"
+
+    def _spelling(self) -> tuple[str, list[str]]:
+        """The order, if that says what the lags are, and each setting that is not the default."""
+        default, settings, order = defaults(type(self)), self.settings, ""
+        if "order" in default and self.order == len(self.lags):
+            order = str(self.order)
+            settings = {n: value for n, value in settings.items() if n not in ("order", "lags")}
+        return order, [
+            value.name if isinstance(value, Model) else f"{name}={as_text(value)}"
+            for name, value in settings.items()
+            if as_text(value) != as_text(default[name])
+        ]
+
+    def replace(self, **changes: Any) -> Self:
+        """Change some settings.
+
+        Parameters
+        ----------
+        **changes
+            Arguments of the family. A mixture passes on those of its components.
+
+        Returns
+        -------
+        Model
+            A new model of the same family.
+
+        Examples
+        --------
+        >>> bmc.MC(2).replace(concentration=0.5)
+        MC(2, concentration=0.5)
+        """
+        settings = self.settings
+        if "order" in changes:
+            settings.pop("lags", None)
+        return type(self)(**settings | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and (type(other), other.name) == (type(self), self.name)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"A model cannot be changed. Use replace({name}=...).")
+        super().__setattr__(name, value)
+
+    # What every model does.
 
     def count(self, data: Any, condition_on: int | None = None) -> Counts:
-        """The counts that this model sees in `data`, checked against it."""
-        data = sequences_or_counts(data)
+        """Prepare data for this model.
+
+        Parameters
+        ----------
+        data, condition_on
+            As for `fit`.
+
+        Returns
+        -------
+        Counts
+            Of the positions that it scores.
+
+        Examples
+        --------
+        >>> bmc.MC(2).count("aabab").n_obs
+        3
+        """
+        data = as_sequences_or_counts(data)
         check_zeros(self, data)
-        counts = counted(data, self.count_keys, condition_on)
-        self.check(counts)
-        return counts
+        return counts_to_score(data, self.keys, condition_on)
+
+    def _bind(self, data: Any, condition_on: int | None) -> Estimator:
+        estimator = self.estimator(self.count(data, condition_on))
+        estimator.check()
+        return estimator
 
     def fit(
         self,
@@ -65,48 +268,29 @@ class Model(Family):
             How many positions open each sequence unscored; by default the largest lag.
         method
             "auto" is the family's fast optimiser, and "pymc" is `pm.find_MAP` from several seeded
-            starts. JPD also has "paper", which takes the options `steps` and `learning_rate`.
+            starts. JPD also has "paper", Kim and Zhang's learning rule.
         parameter_count
             "free" counts the free parameters; "paper" follows Kim and Zhang's Table 1.
+        progressbar
+            Show progress on a terminal.
+        **options
+            `steps` and `learning_rate`, for the method "paper".
+
+        Returns
+        -------
+        Fit
+            The same for the same data, every time.
+
+        Examples
+        --------
+        >>> round(bmc.JPD(2).fit(bmc.datasets.koeberg(), condition_on=14).log_likelihood, 1)
+        -384.8
         """
-        one_of(f"For {self.family}, method", method, *self.fit_methods)
         one_of("parameter_count", parameter_count, "free", "paper")
-        counts = self.count(data, condition_on)
-        if reason := self.why_no_fit():
-            raise InputError(reason)
+        estimator = self._bind(data, condition_on)
         with progress(f"Fitting {self.name}", show=progressbar):
-            batch = self.estimate(counts, method, **options)
-        return Fit(self, batch, {"method": method, "parameter_count": parameter_count} | options)
-
-    def estimate(self, counts: Counts, method: str, **options: Any) -> Batch:
-        """The point estimate as a batch of one."""
-        if options:
-            raise InputError(f"fit(method={method!r}) takes no {', '.join(options)}.")
-        if method == "pymc" and counts.space.n_to > 1:
-            from bayesmc.inference.find_map import find_map
-
-            parameters = self.parameters(counts)
-            starts = self.random_starts(counts)
-            values = find_map(self.pymc_on_counts(counts), parameters, starts)
-        else:
-            values = self.modes(counts)[0][1]
-        return self.batch(counts, method, {name: v[None] for name, v in values.items()})
-
-    def smoothed_estimate(self, counts: Counts) -> Fit:
-        """The MAP at concentration + 1, which calls no new transition impossible."""
-        if self.estimate_name != "MAP":
-            return self.fit(counts)
-        values = {name: v[None] for name, v in self.modes(counts, 1.0)[0][1].items()}
-        return Fit(self, self.batch(counts, "auto", values), {"parameter_count": "free"})
-
-    def random_starts(self, counts: Counts) -> list[Values]:
-        """Seeded starts for `pm.find_MAP`, which owe nothing to the fast optimiser."""
-        shapes = {p.name: p.concentration.shape for p in self.parameters(counts)}
-        rng = np.random.default_rng(0)
-        starts = [{name: normalised(np.ones(shape)) for name, shape in shapes.items()}]
-        for _ in range(self.n_random_starts):
-            starts.append({n: normalised(rng.exponential(size=s)) for n, s in shapes.items()})
-        return starts
+            predictor = estimator.fit(method, **options)
+        return Fit(predictor, {"method": method, "parameter_count": parameter_count} | options)
 
     def sample(
         self,
@@ -128,19 +312,30 @@ class Model(Family):
 
         Parameters
         ----------
-        data, condition_on
+        data
             As for `fit`.
-        draws, tune, chains, target_accept, random_seed, progressbar
+        draws, tune, chains
             As for `pm.sample`.
+        condition_on
+            As for `fit`.
         method
             "auto" is the family's best sampler: exact draws for MC. "nuts" is always NUTS.
+        target_accept, random_seed, progressbar
+            As for `pm.sample`.
+
+        Returns
+        -------
+        Posterior
+            With its convergence checks.
+
+        Examples
+        --------
+        >>> bmc.MTD(2).sample(bmc.datasets.koeberg(), random_seed=1).params["weights"].dims
+        ('chain', 'draw', 'lag')
         """
-        one_of(f"For {self.family}, method", method, "auto", *self.sample_methods)
-        if reason := self.why_no_posterior():
-            raise InputError(reason)
         if not (isinstance(target_accept, float) and 0 < target_accept < 1):
             raise InputError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
-        asked = Sampling(
+        sampling = Sampling(
             whole_number("draws", draws, 1),
             whole_number("tune", tune, 1),
             whole_number("chains", chains, 1),
@@ -148,101 +343,150 @@ class Model(Family):
             target_accept,
             progressbar=progressbar,
         )
-        data = sequences_or_counts(data)
-        counts = self.count(data, condition_on)
-        sampler = self.sample_methods[0] if method == "auto" else method
-        for number, (more, accept, thin) in enumerate(_ATTEMPTS):
-            harder = replace(
-                asked,
-                tune=tune * more,
-                target_accept=max(target_accept, accept),
-                thin=thin,
-                seed=asked.seed + number,
-            )
-            batch = self.draw(counts, sampler, harder)
-            checks = self._diagnose(batch)
-            if checks.converged:
-                break
-        else:
-            message = f"{self.name} did not converge: {'; '.join(checks.problems)}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        data = as_sequences_or_counts(data)
+        predictor, checks = self._bind(data, condition_on).sample(method, sampling)
+        self._warn_unless_converged(checks)
         settings = {"draws": draws, "tune": tune, "chains": chains, "method": method}
-        settings |= {"target_accept": target_accept, "random_seed": asked.seed}
-        known = data if isinstance(data, Sequences) else None
-        return Posterior(self, batch, settings, checks, known)
+        settings |= {"target_accept": target_accept, "random_seed": sampling.seed}
+        sequences = data if isinstance(data, Sequences) else None
+        return Posterior(predictor, settings, sequences, diagnostics=checks)
 
-    def _diagnose(self, batch: Batch) -> Diagnostics:
-        if batch.method == "exact":
-            return Diagnostics(1.0, batch.size, 0, batch.size)
-        divergences = int(np.sum(batch.stats.get("diverging", 0)))
-        return Diagnostics.of(self.watched(batch).reshape(*batch.shape, -1), divergences)
+    def from_idata(self, data: Any, idata: Any, *, condition_on: int | None = None) -> Posterior:
+        """Turn the draws of your own PyMC model into a `Posterior` of this family.
 
-    def draw(self, counts: Counts, method: str, sampling: Sampling) -> Batch:
-        """One run of the sampler."""
-        from bayesmc.inference.nuts import check_dimension, nuts
+        They get the same convergence checks as those of `sample`. The prior is yours, so LOO is by
+        importance sampling, and `update` and `to_pymc` do not apply.
 
-        parameters = self.parameters(counts)
-        shape = (sampling.chains, sampling.draws)
-        if all(p.concentration.shape[-1] == 1 for p in parameters):
-            # With one possible next state, there is nothing to draw.
-            ones = {p.name: np.ones((np.prod(shape), *p.concentration.shape)) for p in parameters}
-            return self.batch(counts, "exact", ones, shape=shape, seed=sampling.seed)
-        check_dimension(self.name, parameters, sampling)
-        # The mode in unconstrained space, where the Jacobian adds 1 to each concentration.
-        modes = self.modes(counts, 1.0)
-        values, stats = nuts(self.name, self.pymc_on_counts(counts), parameters, modes, sampling)
-        return self.batch(counts, "nuts", values, shape=shape, stats=stats, seed=sampling.seed)
+        Parameters
+        ----------
+        data
+            The data that your model observed.
+        idata
+            From `pm.sample`. Its posterior holds each of `parameters` under that name, as a free
+            variable or a `pm.Deterministic`, in the shape that `logp` takes and fixed in time.
+        condition_on
+            As given to `logp`.
 
-    def initvals(self, data: Any, *, condition_on: int | None = None) -> Values:
-        """A start near the best mode, for `pm.sample(initvals=...)` on the model of `to_pymc`.
+        Returns
+        -------
+        Posterior
+            Which predicts, simulates, plots and saves like any other.
 
-        From random starts, every chain can settle in the same minor mode and look converged.
+        Examples
+        --------
+        >>> wind = bmc.datasets.koeberg()
+        >>> idata = bmc.MTD(2).sample(wind, random_seed=1).idata  # or pm.sample(), on your model
+        >>> bmc.MTD(2).from_idata(wind, idata).stationary().dims
+        ('chain', 'draw', 'state')
         """
-        counts = self.count(data, condition_on)
-        best = self.modes(counts, 1.0)[0][1]
-        return {
-            p.free_name: best[p.name]
-            for p in self.parameters(counts)
-            if p.concentration.shape[-1] > 1
-        }
+        data = as_sequences_or_counts(data)
+        estimator = self._bind(data, condition_on)
+        predictor, checks = estimator.judge(draws_from(estimator, idata))
+        self._warn_unless_converged(checks)
+        sequences = data if isinstance(data, Sequences) else None
+        return Posterior(predictor, {}, sequences, diagnostics=checks)
+
+    def _warn_unless_converged(self, checks: Diagnostics) -> None:
+        if not checks.converged:
+            message = f"{self.name} did not converge: {'; '.join(checks.problems)}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def to_pymc(
         self, data: Any, *, condition_on: int | None = None, counts: bool = False
     ) -> "pm.Model":
-        """This model on `data` as a PyMC model, with named dims and Dirichlet rows.
+        """Build this model on data, as a PyMC model with named dims.
 
-        It observes `state`, with one Categorical term per scored position. Its values are codes:
-        0 is the first of the data's `states`. With `counts=True` the likelihood is a potential on
-        the distinct cells, which is what `sample` uses.
+        Parameters
+        ----------
+        data, condition_on
+            As for `fit`.
+        counts
+            Give the form that `sample` uses, whose likelihood is a potential on the distinct
+            cells. Under a learned prior it has the rows of `transition` integrated out.
+
+        Returns
+        -------
+        pymc.Model
+            It observes `state`, with a term for each scored position, or in a mixture for each
+            sequence. The values are codes: 0 is the first of the data's `states`.
+
+        Examples
+        --------
+        >>> bmc.JPD(2).to_pymc(bmc.datasets.koeberg()).observed_RVs
+        [state]
         """
-        from bayesmc.models.graph import per_observation
+        data = as_sequences_or_counts(data)
+        estimator = self._bind(data, condition_on)
+        observed = partial(observed_cells, estimator.counts, data)
+        return estimator.to_pymc(None if counts else observed)
 
-        data = sequences_or_counts(data)
-        table = self.count(data, condition_on)
-        return self.pymc_on_counts(table) if counts else per_observation(self, data, table)
+    def initvals(self, data: Any, *, condition_on: int | None = None) -> Values:
+        """Find a start near the best mode, for `pm.sample` on the model of `to_pymc`.
 
-    def pymc_on_counts(self, counts: Counts) -> "pm.Model":
-        from bayesmc.models.graph import on_counts
+        From random starts, every chain can settle in the same minor mode and look converged.
 
-        return on_counts(self, counts)
+        Parameters
+        ----------
+        data, condition_on
+            As for `fit`.
+
+        Returns
+        -------
+        dict
+            For `pm.sample(initvals=...)`.
+
+        Examples
+        --------
+        >>> bmc.MTD(2).initvals(bmc.datasets.koeberg())["weights"].round(2)
+        array([0.76, 0.24])
+        """
+        return self._bind(data, condition_on).initvals()
 
     def logp(
         self, data: Any, *, condition_on: int | None = None, **params: Any
     ) -> "TensorVariable":
-        """The log-likelihood of each scored position, as a tensor of your own variables.
+        """Give the log-likelihood as a tensor of your own variables.
 
-        Pass each parameter by name, in the shape that `Fit.params` shows. One more leading axis,
-        with an entry per scored position, lets a parameter vary in time.
+        Parameters
+        ----------
+        data, condition_on
+            As for `fit`.
+        **params
+            Each of `parameters`, in the shape that `Fit.params` shows. One more axis in front, with
+            an entry per scored position, lets one vary in time. A mixture's weights may have a row
+            per sequence, so that they can depend on covariates.
+
+        Returns
+        -------
+        TensorVariable
+            A term for each scored position, or in a mixture for each sequence that has one.
+
+        Examples
+        --------
+        >>> terms = bmc.MC(1).logp("abb", transition=[[0.5, 0.5], [0.25, 0.75]])
+        >>> terms.exp().eval(mode="FAST_COMPILE").round(2)
+        array([0.5 , 0.75])
         """
-        from bayesmc.models.graph import position_logp
+        data = as_sequences_or_counts(data)
+        estimator = self._bind(data, condition_on)
+        return estimator.observations(partial(observed_cells, estimator.counts, data)).logp(params)
 
-        data = sequences_or_counts(data)
-        return position_logp(self, data, self.count(data, condition_on), params)
+    def log_evidence(self, data: Any, *, condition_on: int | None = None) -> float:
+        """Compute the exact log marginal likelihood, which only MC without pooling has.
 
-    def shorter(self, lags: tuple[int, ...]) -> "Model":
-        """The model that predicts from the counts of a context that holds only `lags`."""
-        from bayesmc.models.mc import MC
+        Parameters
+        ----------
+        data, condition_on
+            As for `fit`.
 
-        concentration = self.concentration if isinstance(self.concentration, float) else 1.0
-        zeros = {"absorbing": self.absorbing, "forbidden": self.forbidden} if 1 in lags else {}
-        return MC(lags=lags, by=self.groups, concentration=concentration, **zeros)  # type: ignore[arg-type]
+        Returns
+        -------
+        float
+            With a learned concentration integrated out.
+
+        Examples
+        --------
+        >>> round(bmc.MC(1).log_evidence(bmc.datasets.koeberg(), condition_on=14), 2)
+        -447.13
+        """
+        return self._bind(data, condition_on).log_evidence()

@@ -1,27 +1,35 @@
 """Kim and Zhang's joint probability distribution: a product of per-lag matrices."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesmc.arrays import log, logsumexp, normalised
+from bayesmc.arrays import Ints, check_size, log, logsumexp, normalised
 from bayesmc.data.counts import Counts
 from bayesmc.errors import InputError, whole_number
-from bayesmc.inference.batch import Batch, Parameter, Values
-from bayesmc.inference.formula import Link, log_rows, one_hot
+from bayesmc.inference.draws import Draws, Values, point_estimate
+from bayesmc.inference.em import FLOOR
+from bayesmc.inference.formula import Contexts, LagTerms, one_hot
 from bayesmc.inference.logistic import fit_logistic
 from bayesmc.models.base import Model
-from bayesmc.models.spec import broadcast_concentration
+from bayesmc.models.estimator import Estimator, Modes
+from bayesmc.models.settings import as_concentration, as_zeros, broadcast_concentration, check_lags
 from bayesmc.models.zeros import allowed_moves
-from bayesmc.results.base import check_size
+from bayesmc.results.predictor import Predictor
 
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from bayesmc.models.observations import Observations
+
+DIMS = ("lag", "from_state", "to_state")
 SCHEDULE = "1/(t+1)"
+# The exponential of anything less would underflow to 0.
+LEAST_LOG = -690
 
 
-@dataclass(frozen=True, repr=False)
 class JPD(Model):
     """P(next = j) ∝ Π_g transition[g, x_g, j], where x_g is the state at lag g.
 
@@ -39,83 +47,114 @@ class JPD(Model):
 
     Examples
     --------
-    >>> import bayesmc as bmc
     >>> fit = JPD(2).fit(bmc.datasets.koeberg(), condition_on=14, method="paper", steps=10)
     >>> fit.history[[0, 10]].round(1)
     array([-468.4, -434.2])
     """
 
-    family: ClassVar[str] = "JPD"
-    link: ClassVar[Link] = "softmax"
-    fit_methods: ClassVar[tuple[str, ...]] = ("auto", "pymc", "paper")
+    parameters = {"transition": DIMS}
 
-    def check(self, counts: Counts) -> None:
-        rows = len(counts.contexts) + len(self.lags) * counts.space.n_from
-        check_size(f"Fitting {self.name}", 5 * rows * counts.space.n_to, "Try MTD, or fewer lags.")
+    def __init__(
+        self,
+        order: int | None = None,
+        *,
+        lags: Any = None,
+        concentration: Any = 1.0,
+        absorbing: Any = (),
+        forbidden: Any = (),
+    ) -> None:
+        super().__init__(order, lags=lags)
+        check_lags(self, lags, concentration)
+        self.concentration = as_concentration(concentration)
+        self.absorbing, self.forbidden = as_zeros(absorbing, forbidden)
 
-    def parameters(self, counts: Counts) -> list[Parameter]:
+    def build(self, data: "Observations") -> "pm.Model":
+        import pymc as pm
+
+        from bayesmc.models.observations import with_zeros
+
+        prior = self._priors(data.counts)["transition"]
+        with pm.Model(coords=data.coords) as model:
+            transition = with_zeros("transition", pm.Dirichlet.dist(prior), data.allowed, DIMS)
+            data.observe(transition=transition)
+        return model
+
+    def formula(self, xp: Any, contexts: Contexts, transition: Any) -> LagTerms:
+        return LagTerms("product", xp.log(transition))
+
+    def _priors(self, counts: Counts) -> Values:
         shape = (len(self.lags), counts.space.n_from, counts.space.n_to)
-        prior = broadcast_concentration("concentration", self.concentration, shape)
-        allowed = None
+        prior = broadcast_concentration(self.concentration, shape)
         if (moves := allowed_moves(self, counts.space)) is not None:
-            allowed = np.ones(shape, dtype=bool)
-            allowed[0] = moves
-        return [Parameter("transition", ("lag", "from_state", "to_state"), prior, allowed)]
+            # A zero in one factor is a zero in the product.
+            prior = np.concatenate([prior[:1] * moves, prior[1:]])
+        return {"transition": prior}
 
-    def table(self, xp: Any, params: Values) -> Any:
-        return xp.log(params["transition"])
+    def estimator(self, counts: Counts) -> Estimator:
+        return JPDEstimator(self, counts)
 
-    def n_params(self, batch: Batch, convention: str) -> int | None:
-        space, n_lags = batch.counts.space, len(self.lags)
-        moves = allowed_moves(self, space)
-        zeros = 0 if moves is None else int((~moves).sum())
+
+class JPDEstimator(Estimator):
+    """Newton's method, or the paper's learning rule."""
+
+    fit_methods = Estimator.fit_methods | {"paper": ("steps", "learning_rate")}
+    n_random_starts = 1
+    flat_settings = {"concentration": 1.0}
+
+    def check(self) -> None:
+        rows = len(self.counts.contexts) + len(self.model.lags) * self.space.n_from
+        # Newton's method holds five such tables.
+        check_size(
+            f"Fitting {self.model.name}", 5 * rows * self.space.n_to, "Try MTD, or fewer lags."
+        )
+
+    def n_params(self, predictor: Predictor, convention: str) -> int:
+        space, n_lags, n_absorbing = self.space, len(self.model.lags), len(self.model.absorbing)
+        zeros = 0 if self.moves is None else int((~self.moves).sum())
         if convention == "paper":
             return n_lags * space.n_from * (space.n_to - 1) - zeros
         # An absorbing state at an older lag is also the latest state, so its row says nothing.
-        sources = space.n_from - 1 + (n_lags - 1) * max(0, space.n_from - len(self.absorbing) - 1)
+        sources = space.n_from - 1 + (n_lags - 1) * max(0, space.n_from - n_absorbing - 1)
         # It still tells how soon the sequence ends.
-        endings = space.end * (n_lags - 1) * len(self.absorbing)
+        endings = (n_lags - 1) * n_absorbing if space.end else 0
         return (space.n_to - 1) * (1 + sources) + endings - zeros
 
-    def modes(self, counts: Counts, extra: float = 0.0) -> list[tuple[float, Values]]:
+    @property
+    def _lagged(self) -> Ints:
+        return Contexts(self.counts, self.counts.contexts).lagged
+
+    def modes(self, extra: float = 0.0) -> Modes:
         """The one maximum: the model is a logistic regression, concave in log transition."""
         from scipy.sparse import eye_array, vstack
 
-        _, _, prior, mask = self.parameters(counts)[0]
-        n_to, index = prior.shape[2], self.index(counts, counts.contexts)
-        design, observed = one_hot(index, prior.shape[1]), counts.dense()
-        allowed = np.ones(observed.shape, dtype=bool) if mask is None else mask[0, index[:, 0]]
-        if (pseudo := (prior + extra - 1).reshape(-1, n_to)).any():
+        prior, lagged = self.priors["transition"], self._lagged
+        design, observed = one_hot(lagged, self.space.n_from), self.counts.dense()
+        allowed = (prior[0] > 0)[lagged[:, 0]]
+        rows = prior.reshape(-1, self.space.n_to)
+        if (pseudo := (rows + extra - 1) * (rows > 0)).any():
             # A Dirichlet prior is pseudo-counts in contexts that each read one row alone.
             design = vstack([design, eye_array(len(pseudo))], format="csr")
-            # The sampler keeps a ruled-out entry, which follows its prior; the MAP has none.
-            own = np.ones(prior.shape, dtype=bool) if mask is None or extra else mask
-            observed = np.vstack([observed, pseudo * own.reshape(-1, n_to)])
-            allowed = np.vstack([allowed, own.reshape(-1, n_to)])
+            observed, allowed = np.vstack([observed, pseudo]), np.vstack([allowed, rows > 0])
         theta = fit_logistic(design, observed, allowed).reshape(prior.shape)
-        return [(0.0, {"transition": np.exp(np.maximum(theta - logsumexp(theta), -690))})]
+        return [(0.0, {"transition": np.exp(np.maximum(theta - logsumexp(theta), LEAST_LOG))})]
 
-    def estimate(self, counts: Counts, method: str, **options: Any) -> Batch:
-        if method != "paper":
-            return super().estimate(counts, method, **options)
-        if unknown := set(options) - {"steps", "learning_rate"}:
-            raise InputError(f"The learning rule takes steps and learning_rate, not {unknown}.")
-        return self._learning_rule(counts, **options)
+    def estimate(self, method: str, **options: Any) -> Draws:
+        return self._learning_rule(**options) if method == "paper" else super().estimate(method)
 
-    def _learning_rule(self, counts: Counts, steps: int = 1000, learning_rate: Any = 1.0) -> Batch:
+    def _learning_rule(self, steps: int = 1000, learning_rate: Any = 1.0) -> Draws:
         """Kim and Zhang's equation 3, from the raw counts of each lag's pairs.
 
         All lags move together and nothing is renormalised: from probabilities the rule diverges.
         """
-        if self.concentration != 1:
+        if self.model.concentration != 1:
             raise InputError('method="paper" has no prior, so it needs a concentration of 1.')
         rate, history = _schedule(learning_rate), np.empty(whole_number("steps", steps) + 1)
-        index = self.index(counts, counts.contexts)
-        gather = one_hot(index, counts.space.n_from).T
-        observed = (gather @ counts.dense()).reshape(len(self.lags), -1, counts.space.n_to)
+        counts, lagged = self.counts, self._lagged
+        gather = one_hot(lagged, self.space.n_from).T
+        observed = (gather @ counts.dense()).reshape(self.priors["transition"].shape)
         factors = observed.copy()
         for step in range(steps + 1):
-            logs = log_rows(np, self.link, log(factors), index)
+            logs = LagTerms("product", log(factors), lagged).log_probs(np)
             history[step] = counts.count @ logs[counts.row, counts.target]
             if step == steps:
                 break
@@ -126,9 +165,8 @@ class JPD(Model):
                     f"The learning rule turned a factor negative at step {step + 1}. Use a smaller "
                     'learning_rate, or method="auto", which finds the maximum directly.'
                 )
-        # The floor gives rows and contexts that the data never reach a defined answer.
-        values = {"transition": normalised(factors + 1e-100)[None]}
-        return self.batch(counts, "paper", values, stats={"history": history})
+        values = self.with_zeros({"transition": normalised(factors + FLOOR)})
+        return point_estimate("paper", values, history=history)
 
 
 def _schedule(learning_rate: Any) -> Callable[[int], float]:

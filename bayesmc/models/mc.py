@@ -1,30 +1,33 @@
 """The full Markov chain: a free row for every context."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
-from math import log10
-from typing import Any, ClassVar, Self
+from math import log, log10
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesmc.arrays import BLOCK, Bools, Floats, Ints, blocks, log, normalised
+from bayesmc.arrays import normalised
+from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
 from bayesmc.data.packing import distinct_rows
 from bayesmc.errors import InputError, one_of
-from bayesmc.inference.batch import ALL, Batch, Cells, Draws, Parameter, Sampling, Values
-from bayesmc.inference.criteria import Pointwise
-from bayesmc.inference.formula import Link
+from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.inference.formula import Contexts, LagTerms
 from bayesmc.models.base import Model
-from bayesmc.models.spec import broadcast_concentration
-from bayesmc.models.zeros import allowed_moves
-from bayesmc.parallel import thread_map
-from bayesmc.results.base import check_size
-from bayesmc.results.fit import Fit
+from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes
+from bayesmc.models.hierarchy.estimator import HierarchyEstimator, Level
+from bayesmc.models.hierarchy.tree import SPREAD
+from bayesmc.models.row_predictors import ROW_DIMS, ConjugatePredictor, StoredRowsPredictor
+from bayesmc.models.row_prior import RowPrior
+from bayesmc.models.settings import as_concentration, as_zeros, check_lags
+from bayesmc.results.predictor import Predictor
 
-PAPER_ZERO = 1e-6
+if TYPE_CHECKING:
+    import pymc as pm
+
+# The number of parameters must fit a float.
+MAX_CONTEXT_DIGITS = 290
 
 
-@dataclass(frozen=True, repr=False)
 class MC(Model):
     """The Markov chain of a given order, with a Dirichlet prior on each context's row.
 
@@ -37,283 +40,170 @@ class MC(Model):
         The context is the last `order` states, or those at `lags`. Order 0 is independent draws.
     concentration
         A number, an array [to_state] or [context, to_state] over all contexts, or "learn".
+    absorbing, forbidden
+        States that are never left, and pairs (from, to) that never occur.
     by
         "position", "sequence" or columns of the data: each group has its own matrix.
     pooling
-        "partial" shrinks the groups' matrices to a shared one, by a learned strength.
-    absorbing, forbidden
-        States that are never left, and pairs (from, to) that never occur.
+        "partial" centres each group's row on a `shared` one, by a learned `strength`.
+        `concentration` is then the prior of the shared rows.
 
     Examples
     --------
     >>> MC(1).fit("aabab").predict("a").values
     array([0.33333333, 0.66666667])
+    >>> fit = MC(2, concentration="learn").fit(bmc.datasets.koeberg())
+    >>> round(float(fit.params["concentration"]), 1)
+    0.4
     """
 
-    family: ClassVar[str] = "MC"
-    link: ClassVar[Link] = "softmax"
-    lowest_order: ClassVar[int] = 0
-    sample_methods: ClassVar[tuple[str, ...]] = ("exact", "nuts")
-    n_random_starts: ClassVar[int] = 0
+    parameters = {"transition": ROW_DIMS}
 
-    _: KW_ONLY
-    by: Any = ()
-    pooling: str = "none"
-
-    def __new__(cls, *args: Any, **settings: Any) -> Self:
-        learned = settings.get("pooling") == "partial" or isinstance(
-            settings.get("concentration"), str
-        )
-        if learned and cls is MC:
-            from bayesmc.models.learned import LearnedMC
-
-            return LearnedMC.__new__(LearnedMC, *args, **settings)  # type: ignore[return-value]
-        return super().__new__(cls, *args, **settings)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        by = () if self.by is None else [self.by] if isinstance(self.by, str) else self.by
-        if not isinstance(by, list | tuple) or not all(isinstance(name, str) for name in by):
-            raise InputError(f'by takes "position", "sequence" or column names, not {self.by!r}.')
-        by = tuple(dict.fromkeys(by))
-        self._set(by=by[0] if len(by) == 1 else by)
-        one_of("pooling", self.pooling, "none", "partial")
-        if self.pooling == "partial" and not by:
+    def __init__(
+        self,
+        order: int | None = None,
+        *,
+        lags: Any = None,
+        concentration: Any = 1.0,
+        absorbing: Any = (),
+        forbidden: Any = (),
+        by: Any = (),
+        pooling: str = "none",
+    ) -> None:
+        super().__init__(order, lags=lags)
+        check_lags(self, lags, concentration, least=0)
+        self.concentration = as_concentration(concentration, learnable=True)
+        self.absorbing, self.forbidden = as_zeros(absorbing, forbidden)
+        self.groups = _as_groups(by)
+        self.by = self.groups[0] if len(self.groups) == 1 else self.groups
+        one_of("pooling", pooling, "none", "partial")
+        if pooling == "partial" and not self.groups:
             raise InputError('pooling="partial" needs groups to pool: give by= too.')
+        self.pooling = pooling
+        self._learns_prior = pooling == "partial" or self.concentration == "learn"
 
-    def replace(self, **changes: Any) -> Self:
-        return MC(**self._changed(changes))  # type: ignore[return-value]
+    def build(self, data: Any) -> "pm.Model":
+        import pymc as pm
 
-    @property
-    def groups(self) -> tuple[str, ...]:
-        return (self.by,) if isinstance(self.by, str) else self.by
+        from bayesmc.models.observations import with_zeros
 
-    def check(self, counts: Counts) -> None:
-        if (digits := len(self.lags) * log10(counts.space.n_from)) > 290:
+        with pm.Model(coords=data.coords) as model:
+            prior = RowPrior(self, data.counts).at_fitted()
+            if self.concentration == "learn":
+                prior = pm.LogNormal("concentration", 0, SPREAD) * prior
+            if self.pooling == "partial":
+                top, groups = data.levels
+                strength = pm.LogNormal("strength", log(data.counts.space.n_to), SPREAD)
+                shared = pm.Dirichlet.dist(prior[top.first_leaf])
+                prior = (
+                    strength * with_zeros("shared", shared, top.allowed, top.dims)[groups.parent]
+                )
+            if self._learns_prior and not data.pointwise:
+                data.observe_integrated(prior)
+            else:
+                rows = with_zeros("transition", pm.Dirichlet.dist(prior), data.allowed, ROW_DIMS)
+                data.observe(transition=rows)
+        return model
+
+    def formula(self, xp: Any, contexts: Contexts, transition: Any) -> LagTerms:
+        own_row = contexts.counts.find(contexts.codes)
+        return LagTerms("sum", transition[..., None, :, :], own_row[:, None])
+
+    def estimator(self, counts: Counts) -> Estimator:
+        if self._learns_prior:
+            return HierarchyEstimator(self, counts, self._parent_levels)
+        return MCEstimator(self, counts)
+
+    def _priors(self, counts: Counts) -> Values:
+        return {} if self._learns_prior else {"transition": RowPrior(self, counts).at_fitted()}
+
+    def _parent_levels(self, lags: tuple[int, ...]) -> list[Level]:
+        return [Level("shared", "shared_context", lags[::-1])] if self.pooling == "partial" else []
+
+
+def _as_groups(by: Any) -> tuple[str, ...]:
+    names = [by] if isinstance(by, str) else () if by is None else by
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError(f'by takes "position", "sequence" or column names, not {by!r}.')
+    return tuple(dict.fromkeys(names))
+
+
+class MCEstimator(Estimator):
+    """The prior is conjugate, so the mode, the posterior and the evidence are closed forms."""
+
+    sample_methods = ("exact", "nuts")
+    n_random_starts = 0
+    flat_settings = {"concentration": 1.0}
+
+    def check(self) -> None:
+        if (digits := len(self.model.lags) * log10(self.space.n_from)) > MAX_CONTEXT_DIGITS:
             raise InputError(
-                f"{self.name} is too large to hold: it has 10^{digits:.0f} contexts, and the limit "
-                "is 10^290. Try a lower order, or MTD, which grows by one parameter per lag."
+                f"{self.model.name} is too large to hold: it has 10^{digits:.0f} contexts, and the "
+                f"limit is 10^{MAX_CONTEXT_DIGITS}. Try a lower order, or MTD, which grows by one "
+                "parameter per lag."
             )
-        self.prior(counts, counts.contexts[:1])
+        RowPrior(self.model, self.counts).at(self.counts.contexts[:1])
 
-    def coords(self, counts: Counts) -> dict[str, Any]:
-        return super().coords(counts) | {"context": counts.context_labels()}
+    def check_sampling(self, method: str, sampling: Sampling) -> None:
+        if method != "exact":
+            super().check_sampling(method, sampling)
 
-    def parameters(self, counts: Counts) -> list[Parameter]:
-        self._check_size(counts, 1)
-        shape = (len(counts.contexts), counts.space.n_to)
-        prior = np.broadcast_to(self._concentration(counts, counts.contexts), shape)
-        allowed = self.allowed(counts, counts.contexts)
-        return [Parameter("transition", ("context", "to_state"), prior, allowed)]
-
-    def _check_size(self, counts: Counts, n_draws: int) -> None:
-        check_size(
-            f"The {len(counts.contexts):,} rows of {self.name}, all at once,",
-            n_draws * len(counts.contexts) * counts.space.n_to,
-            "predict, score and loo work without them; or try a lower order or fewer draws.",
+    def _least_concentration(self) -> float:
+        """Without a row for every context, which may be too many to hold."""
+        return (
+            np.min(self.model.concentration) if self.knows_prior else super()._least_concentration()
         )
 
-    def table(self, xp: Any, params: Values) -> Any:
-        return xp.log(params["transition"])[..., None, :, :]
+    def modes(self, extra: float = 0.0) -> Modes:
+        rows = (self.counts.dense() + self.priors["transition"] + extra - 1).clip(0)
+        return [(0.0, {"transition": normalised(rows)})]
 
-    def index(self, counts: Counts, contexts: Ints) -> Ints:
-        return counts.find(contexts)[:, None]
+    def estimate(self, method: str, **options: Any) -> Draws:
+        return Draws(method) if method == "auto" else super().estimate(method)
 
-    def user_tensor(self, counts: Counts, parameter: Parameter, tensor: Any) -> Any:
-        """Also takes a row for every possible context, oldest state first."""
-        size, depth = counts.space.n_from, len(self.lags)
-        if self.groups or tensor.ndim < 2 or size**depth == len(counts.contexts):
-            return tensor
-        codes = counts.space.from_index(counts.contexts) @ size ** np.arange(depth)[::-1]
-        n_rows = tensor.type.shape[-2] or tensor.shape[-2].eval(mode="FAST_COMPILE")
-        return tensor[..., codes, :] if n_rows == size**depth else tensor
+    def smoothed_fit(self) -> Predictor | None:
+        if not self.knows_prior:
+            return super().smoothed_fit()
+        return ConjugatePredictor(self, Draws("auto"), extra=1.0)
 
-    def lag_table(self, batch: Batch, draws: Draws = ALL) -> None:
-        return None
-
-    def allowed(self, counts: Counts, contexts: Ints) -> Bools | None:
-        """Which next states are possible [context, to_state]; None if all are."""
-        moves = allowed_moves(self, counts.space)
-        return None if moves is None else moves[counts.space.from_index(contexts[:, -1])]
-
-    def _concentration(self, counts: Counts, contexts: Ints) -> Floats:
-        """[context, to_state], or [1, to_state] when all contexts share it."""
-        space, given = counts.space, np.asarray(self.concentration)
-        if given.ndim < 2:
-            return broadcast_concentration("concentration", given, (1, space.n_to))
-        shape = (space.n_from,) * len(self.lags)
-        if given.ndim == 2:
-            size = (space.n_from ** len(shape), space.n_to)
-            given = broadcast_concentration("concentration", given, size).reshape(*shape, -1)
-        given = broadcast_concentration("concentration", given, (*shape, space.n_to))
-        return np.atleast_2d(given[tuple(space.from_index(contexts[:, len(self.groups) :]).T)])
-
-    def prior(self, counts: Counts, contexts: Ints) -> Floats:
-        """Concentrations [context or 1, to_state], with 0 at structural zeros."""
-        prior, allowed = self._concentration(counts, contexts), self.allowed(counts, contexts)
-        return prior if allowed is None else prior * allowed
-
-    def _pseudo_counts(self, batch: Batch, contexts: Ints) -> Floats:
-        """What the prior adds to the counts: less 1 for a mode than for a mean."""
-        prior = self.prior(batch.counts, contexts)
-        return prior if batch.shape else (prior - 1).clip(0)
-
-    def modes(self, counts: Counts, extra: float = 0.0) -> list[tuple[float, Values]]:
-        prior = self.parameters(counts)[0].concentration
-        return [(0.0, {"transition": normalised(counts.dense() + prior + extra - 1)})]
-
-    def estimate(self, counts: Counts, method: str, **options: Any) -> Batch:
-        if method == "auto" and not options:
-            return Batch(counts, method)
-        return super().estimate(counts, method, **options)
-
-    def smoothed_estimate(self, counts: Counts) -> Fit:
-        if self.estimate_name != "MAP":
-            return self.fit(counts)
-        return self.replace(concentration=np.add(self.concentration, 1)).fit(counts)
-
-    def draw(self, counts: Counts, method: str, sampling: Sampling) -> Batch:
+    def draw(self, method: str, sampling: Sampling) -> Draws:
         if method == "exact":
-            return Batch(counts, method, (sampling.chains, sampling.draws), seed=sampling.seed)
-        return super().draw(counts, method, sampling)
+            return Draws(method, sampling.shape, seed=sampling.seed)
+        return super().draw(method, sampling)
 
-    def rows(self, batch: Batch, contexts: Ints, draws: Draws = ALL, component: int = 0) -> Floats:
-        return self._rows(batch, contexts, draws, logs=False)
+    def predictor(self, draws: Draws) -> Predictor:
+        return StoredRowsPredictor(self, draws) if draws.values else ConjugatePredictor(self, draws)
 
-    def _rows(self, batch: Batch, contexts: Ints, draws: Draws, logs: bool) -> Floats:
-        counts, numbers = batch.counts, np.arange(batch.size)[draws]
-        places = counts.find(contexts)
-        if batch.shape:
-            from bayesmc.inference.dirichlet import dirichlet, log_dirichlet
+    def log_evidence(self) -> float:
+        from bayesmc.inference import conjugate
 
-            posterior = counts.dense(places) + self.prior(counts, contexts)
-            rows = (log_dirichlet if logs else dirichlet)(posterior, contexts, numbers, batch.seed)
+        if not self.knows_prior:
+            return super().log_evidence()
+        own, total, _ = RowPrior(self.model, self.counts).at_cells(Cells.of(self.counts))
+        return conjugate.log_evidence(self.counts, own, total)
+
+    def n_params(self, predictor: Predictor, convention: str) -> int:
+        counts = self.counts
+        if convention == "free":
+            n_groups = len(distinct_rows(counts.contexts[:, : len(self.model.groups)])[0])
+            return n_groups * self._free_per_group()
+        if predictor.draws.values or self.model.concentration != 1:
+            entries = predictor.variables()["transition"][1]
         else:
-            rows = np.repeat(self._closed_form(batch, contexts, places)[None], len(numbers), axis=0)
-            rows = log(rows) if logs else rows
-        if batch.values:
-            stored = batch.values["transition"][np.ix_(numbers, places[places >= 0])]
-            rows[:, places >= 0] = log(stored) if logs else stored
-        return rows
+            entries = counts.count / counts.totals[counts.row]
+        return int((entries >= PAPER_ZERO).sum()) - len(counts.contexts)
 
-    def _closed_form(self, batch: Batch, contexts: Ints, places: Ints) -> Floats:
-        """The mode of an estimate or the mean of a posterior [context, to_state]."""
-        rows = batch.counts.dense(places)
-        rows += self._pseudo_counts(batch, contexts)
-        rows[places < 0] = self.prior(batch.counts, contexts[places < 0])
-        return normalised(rows)
-
-    def mean_rows(self, batch: Batch, contexts: Ints) -> Floats:
-        places = batch.counts.find(contexts)
-        rows = self._closed_form(batch, contexts, places)
-        if batch.values:
-            rows[places >= 0] = batch.values["transition"].mean(axis=0)[places[places >= 0]]
-        return rows
-
-    def prior_share(self, batch: Batch, contexts: Ints) -> Floats:
-        places = batch.counts.find(contexts)
-        mass = self._pseudo_counts(batch, contexts).sum(axis=1)
-        share = np.where(places < 0, 1, mass / (mass + batch.counts.totals[places]))
-        allowed = self.allowed(batch.counts, contexts)
-        return share if allowed is None else share * (allowed.sum(axis=1) > 1)
-
-    def cell_prior(self, counts: Counts, cells: Cells) -> tuple[Floats, Floats, Floats]:
-        """For each cell: its concentration, its row's total, and its row's number of entries."""
-        parts = []
-        shared = len(self.prior(counts, cells.contexts[:2])) == 1
-        for part in cells.split(len(cells.contexts) if shared else BLOCK // counts.space.n_to):
-            prior = self.prior(counts, part.contexts)
-            row = np.zeros_like(part.row) if shared else part.row
-            parts.append((prior[row, part.target], prior.sum(1)[row], (prior > 0).sum(1)[row]))
-        own, total, entries = map(np.concatenate, zip(*parts, strict=True))
-        return own, total, entries
-
-    def cell_counts(self, counts: Counts, cells: Cells) -> tuple[Floats, Floats]:
-        """For each cell: how often it was fitted, and how often its context was."""
-        if cells.row is counts.row:
-            return counts.count, counts.totals[counts.row]
-        rows = counts.find(cells.contexts)[cells.row]
-        found = counts.find_cells(rows, cells.target)
-        return counts.count[found] * (found >= 0), counts.totals[rows] * (rows >= 0)
-
-    def log_means(self, batch: Batch, cells: Cells) -> Floats:
-        if batch.values:
-            return super().log_means(batch, cells)
-        own, total, entries = self.cell_prior(batch.counts, cells)
-        n, n_row = self.cell_counts(batch.counts, cells)
-        at_mode = (n_row > 0) * (not batch.shape)
-        return log((n + own - at_mode).clip(0) / (n_row + total - at_mode * entries))
-
-    def map_units[R](self, batch: Batch, cells: Cells, function: Callable[[Floats], R]) -> list[R]:
-        def apply(part: Cells) -> R:
-            rows = self._rows(batch, part.contexts, ALL, logs=True)
-            return function(np.ascontiguousarray(rows[:, part.row, part.target].T))
-
-        return thread_map(apply, cells.split(BLOCK // (batch.size * batch.counts.space.n_to)))
-
-    def pointwise(self, batch: Batch) -> Pointwise:
-        """Closed forms, which hold however the posterior was drawn."""
-        from bayesmc.inference import conjugate
-
-        return conjugate.pointwise(*self._conjugate(batch.counts))
-
-    def pointwise_by_sequence(self, batch: Batch, shares: Any) -> Pointwise | None:
-        from bayesmc.inference import conjugate
-
-        if batch.method != "exact":
-            return None
-        return conjugate.pointwise_by_sequence(*self._conjugate(batch.counts), shares)
-
-    def _conjugate(self, counts: Counts) -> tuple[Counts, Floats, Floats]:
-        return counts, *self.cell_prior(counts, Cells.of(counts))[:2]
-
-    def log_evidence(self, data: Any, *, condition_on: int | None = None) -> float:
-        """The exact log marginal likelihood of the scored positions.
-
-        Examples
-        --------
-        >>> import bayesmc as bmc
-        >>> round(MC(1).log_evidence(bmc.datasets.koeberg(), condition_on=14), 2)
-        -447.13
-        """
-        from bayesmc.inference import conjugate
-
-        return conjugate.log_evidence(*self._conjugate(self.count(data, condition_on)))
-
-    def variables(self, batch: Batch) -> dict[str, tuple[tuple[str, ...], Floats]]:
-        counts = batch.counts
-        self._check_size(counts, batch.size)
-        rows = np.empty((batch.size, len(counts.contexts), counts.space.n_to))
-
-        def fill(part: slice) -> None:
-            rows[:, part] = self.rows(batch, counts.contexts[part])
-
-        thread_map(fill, blocks(rows.shape[1], rows.shape[0] * rows.shape[2], budget=2**18))
-        return {"transition": (("context", "to_state"), rows)}
-
-    def n_params(self, batch: Batch, convention: str) -> int | None:
-        counts = batch.counts
-        if convention == "paper":
-            if batch.values or self.concentration != 1:
-                above = (self.variables(batch)["transition"][1] >= PAPER_ZERO).sum()
-            else:
-                above = (counts.count / counts.totals[counts.row] >= PAPER_ZERO).sum()
-            return int(above) - len(counts.contexts)
-        n_groups = len(distinct_rows(counts.contexts[:, : len(self.groups)])[0])
-        return n_groups * self._free_per_group(counts)
-
-    def _free_per_group(self, counts: Counts) -> int:
+    def _free_per_group(self) -> int:
         """The free entries of every context that can occur."""
-        space, n_own, depth = counts.space, len(counts.space.own), len(self.lags)
-        moves = allowed_moves(self, space)
-        if moves is None:
+        space, n_own, depth = self.space, len(self.space.own), len(self.model.lags)
+        if self.moves is None:
             # Start markers can fill only the oldest lags.
             shorter = sum(n_own**k for k in range(depth)) if space.start else 0
             return (n_own**depth + shorter) * (space.n_to - 1)
         step = np.zeros((space.n_from, space.n_from), dtype=bool)
-        step[:, :n_own] = moves[:, :n_own]
+        step[:, :n_own] = self.moves[:, :n_own]
         step[n_own:, n_own:] = True
-        free = (moves.sum(axis=1) - 1).astype(object)
-        for gap in np.diff(self.lags):
+        free = (self.moves.sum(axis=1) - 1).astype(object)
+        for gap in np.diff(self.model.lags):
             free = np.linalg.matrix_power(step, gap).astype(object) @ free
         return int(free.sum())

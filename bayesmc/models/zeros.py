@@ -1,6 +1,7 @@
 """Structural zeros: transitions that `absorbing=` and `forbidden=` rule out."""
 
 from collections.abc import Hashable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,10 +11,21 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace, listing, plain
 from bayesmc.data.windows import Windows
 from bayesmc.errors import InputError
-from bayesmc.models.spec import Spec
+
+# Ends the name of the free PyMC variable behind one that has structural zeros.
+UNMASKED = "_unmasked"
 
 
-def allowed_moves(model: Spec, space: StateSpace) -> Bools | None:
+class HasZeros(Protocol):
+    lags: tuple[int, ...]
+    absorbing: tuple[Any, ...]
+    forbidden: tuple[Any, ...]
+
+    @property
+    def name(self) -> str: ...
+
+
+def allowed_moves(model: HasZeros, space: StateSpace) -> Bools | None:
     """Which one-step moves are possible [from_state, to_state]; None if all are."""
     if not (model.absorbing or model.forbidden):
         return None
@@ -39,7 +51,7 @@ def _place(label: Hashable, labels: tuple[Hashable, ...], setting: str) -> int:
     raise InputError(f"{setting}= names {label!r}, which is not one of {listing(labels)}.")
 
 
-def check_zeros(model: Spec, data: Sequences | Counts) -> None:
+def check_zeros(model: HasZeros, data: Sequences | Counts) -> None:
     """Refuse data that make a move which the model rules out, naming the first place."""
     space = data.space
     allowed = allowed_moves(model, space)

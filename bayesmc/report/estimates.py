@@ -2,23 +2,21 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
-from bayesmc.arrays import Bools, Floats, Ints
+from bayesmc.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmc.data.counts import Counts
-from bayesmc.report.spread import Spread, thinned
-
-if TYPE_CHECKING:
-    from bayesmc.results.base import Result
-    from bayesmc.results.fit import Fit
-    from bayesmc.results.posterior import Posterior
+from bayesmc.report.spread import Spread
+from bayesmc.results.posterior import EXTERNAL
+from bayesmc.results.result import Result
 
 # Probabilities drawn for one set of intervals, and looked at in one search for differences.
 _DRAWN = 10**6
 _SEARCHED = 2 * 10**6
 _SCREENING_DRAWS = 64
+_FEWEST_DRAWS, _MOST_DRAWS = 200, 2000
 
 
 @dataclass(frozen=True)
@@ -49,18 +47,21 @@ class Weights:
 class Estimates:
     """A model's fit, its posterior, or both."""
 
-    fit: "Fit | None"
-    posterior: "Posterior | None"
+    fit: Result | None
+    posterior: Result | None
 
     @classmethod
-    def beside(cls, posterior: "Posterior") -> Self:
-        """A posterior with the fit to the same counts, if the model has one."""
-        model = posterior.model
-        fit = None if model.why_no_fit() else model.fit(posterior.counts, progressbar=False)
-        return cls(fit, posterior)
+    def of(cls, result: Result, with_fit: bool = False) -> Self:
+        """One result. `with_fit` sets a posterior beside the fit to the same counts, if any."""
+        if not result.predictor.shape:
+            return cls(result, None)
+        # The MAP under our prior says nothing of draws under another.
+        if not with_fit or result.method == EXTERNAL or result.predictor.estimator.why_no_fit():
+            return cls(None, result)
+        return cls(result.model.fit(result.counts, progressbar=False), result)
 
     @property
-    def result(self) -> "Fit | Posterior":
+    def result(self) -> Result:
         """The posterior if there is one, or else the fit."""
         found = self.posterior or self.fit
         assert found is not None
@@ -68,17 +69,16 @@ class Estimates:
 
     @property
     def point_name(self) -> str:
-        """What a legend calls the fit: a hierarchical model's is no MAP."""
-        return "MAP" if self.result.model.estimate_name == "MAP" else "point estimate"
+        """What a legend calls the fit."""
+        return "point estimate" if self.result.predictor.learns_prior else "MAP"
 
     @property
     def is_mixture(self) -> bool:
-        return self.result.component_weights.shape[1] > 1
+        return self.result.predictor.component_weights.shape[1] > 1
 
-    @cached_property
+    @property
     def counts(self) -> Counts:
-        """The counts by context; a mixture's are pooled over its sequences."""
-        return self.result.counts.project(self.result.model.keys)[0]
+        return self.result.predictor.context_counts
 
     def commonest(self, most: int, among: Bools | None = None) -> Ints:
         """The commonest contexts [n, key] `among` [context], in their own order if all fit."""
@@ -92,7 +92,7 @@ class Estimates:
         n_to = self.counts.space.n_to
         if n_to <= most_states:
             return self._cells(contexts, np.tile(np.arange(n_to), (len(contexts), 1)))
-        rows = (self.fit or self.result).mean_rows(contexts)
+        rows = (self.fit or self.result).predictor.mean_probs(contexts)
         return self._cells(contexts, np.argsort(-rows, axis=1, kind="stable")[:, :most_states])
 
     def largest_differences(self, most: int) -> tuple[Transitions, int]:
@@ -100,63 +100,56 @@ class Estimates:
         that is widest, and how many contexts were searched."""
         assert self.fit is not None
         assert self.posterior is not None
-        counts, post = self.counts, self.posterior
-        exact = post.method == "exact"
+        counts, post = self.counts, self.posterior.predictor
+        exact = self.posterior.method == "exact"
         room = max(2 * most, _SEARCHED // (counts.space.n_to * (1 if exact else _SCREENING_DRAWS)))
         rows = np.argsort(counts.totals, kind="stable")
         if len(rows) > room:
-            rows = rows[thinned(len(rows), room)]
+            rows = rows[evenly_spaced(len(rows), room)]
         contexts = counts.contexts[rows]
-        point = self.fit.mean_rows(contexts)
+        point = self.fit.predictor.mean_probs(contexts)
         if not exact:
             # A few draws find the candidates, and all draws then settle their order.
-            rough = draws_of(post, contexts, thinned(post.size, _SCREENING_DRAWS)).mean(axis=0)
+            rough = post.mixed_probs(contexts, evenly_spaced(post.size, _SCREENING_DRAWS)).mean(
+                axis=0
+            )
             kept = np.argsort(-abs(rough - point).max(axis=1), kind="stable")[: 3 * most]
             contexts, point = contexts[kept], point[kept]
-        gaps = abs(post.mean_rows(contexts) - point)
+        gaps = abs(post.mean_probs(contexts) - point)
         widest = np.argsort(-gaps.max(axis=1), kind="stable")[:most]
         return self._cells(contexts[widest], gaps[widest].argmax(axis=1)[:, None]), len(rows)
 
     def _cells(self, contexts: Ints, targets: Ints) -> Transitions:
-        counts, post = self.counts, self.posterior
+        counts, post = self.counts, None if self.posterior is None else self.posterior.predictor
         cells = (np.arange(len(contexts))[:, None], targets)
         table, spread = counts.dense(counts.find(contexts)), None
         if post is not None:
-            draws = thinned(post.size, int(np.clip(_DRAWN // table.size, 200, 2000)))
-            spread = Spread.of(draws_of(post, contexts, draws)[:, *cells])
-            spread = spread._replace(mean=post.mean_rows(contexts)[cells])
+            draws = evenly_spaced(
+                post.size, int(np.clip(_DRAWN // table.size, _FEWEST_DRAWS, _MOST_DRAWS))
+            )
+            spread = Spread.of(post.mixed_probs(contexts, draws)[:, *cells])
+            spread = spread._replace(mean=post.mean_probs(contexts)[cells])
         return Transitions(
             [str(label) for label in counts.context_labels(contexts)],
             [[str(counts.states[code]) for code in row] for row in targets],
             table[cells],
             table.sum(axis=1),
-            None if self.fit is None else self.fit.mean_rows(contexts)[cells],
+            None if self.fit is None else self.fit.predictor.mean_probs(contexts)[cells],
             spread,
         )
 
     @cached_property
     def weights(self) -> Weights | None:
         """The lag or component weights, if the model has any; contributions where they exist."""
-        # Asked first because `params` of a large chain would be all of its rows.
-        if "weights" not in self.result.batch.values:
+        predictor = self.result.predictor
+        if (name := predictor.weights_name) is None:
             return None
-        params = self.result.params
-        name = "contribution" if "contribution" in params else "weights"
-        dim = str(params[name].dims[-1])
-        labels = params[dim].values.tolist()
+        (dim,), draws = predictor.variables()[name]
         return Weights(
             name,
             f"{dim} {name.removesuffix('s')}",
             dim,
-            labels,
+            list(predictor.coords({dim})[dim]),
             None if self.fit is None else self.fit.params[name].values,
-            Spread.of(params[name].values.reshape(-1, len(labels))) if self.posterior else None,
+            Spread.of(draws) if self.posterior else None,
         )
-
-
-def draws_of(result: "Result", contexts: Ints, draws: Ints) -> Floats:
-    """P(next state) [draw, context, to_state]; a mixture's components are averaged by weight."""
-    weights = result.component_weights[draws].T[:, :, None, None]
-    if len(weights) == 1:
-        return result.rows(contexts, draws)
-    return np.sum([w * result.rows(contexts, draws, k) for k, w in enumerate(weights)], axis=0)

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesmc.errors import InputError
-from bayesmc.report import marks
+from bayesmc.report import chart_layout
+from bayesmc.report.chart_layout import PROBABILITY, Curves, Forest, Row, Scale
 from bayesmc.report.estimates import Estimates, Transitions, Weights
-from bayesmc.report.marks import PROBABILITY, Curves, Forest, Row, Scale
 from bayesmc.report.predictive import Check, Checker
 
 _ALL_CONTEXTS, _COMMONEST = 16, 8
@@ -68,7 +68,10 @@ class ModelSection:
         if estimates.fit and estimates.posterior:
             cells, n_searched = estimates.largest_differences(_DIFFERENCES)
             gaps, top = _gaps(cells), estimates.commonest(1)
-            usual = abs(estimates.fit.mean_rows(top) - estimates.posterior.mean_rows(top)).max()
+            usual = abs(
+                estimates.fit.predictor.mean_probs(top)
+                - estimates.posterior.predictor.mean_probs(top)
+            ).max()
         if checker is not None:
             try:
                 checks = checker.checks(estimates.result)
@@ -94,7 +97,7 @@ def _cards(cells: Transitions) -> list[Card]:
         point = None if cells.point is None else cells.point[i]
         notes = [f"{count:,.0f}" for count in cells.count[i]]
         spread = cells.spread and cells.spread.at(i)
-        lines = marks.rows(PROBABILITY, cells.states[i], notes, point, spread)
+        lines = chart_layout.rows(PROBABILITY, cells.states[i], notes, point, spread)
         cards.append(Card(context, cells.totals[i], lines))
     return cards
 
@@ -117,7 +120,7 @@ def _weights(weights: Weights) -> Forest:
     spread = weights.spread and weights.spread.at(kept)
     scale = Scale.linear(0, point, spread)
     labels = [f"{weights.dim} {weights.labels[i]}" for i in kept]
-    lines = marks.rows(scale, labels, [f"{w:z.3f}" for w in centre[kept]], point, spread)
+    lines = chart_layout.rows(scale, labels, [f"{w:z.3f}" for w in centre[kept]], point, spread)
     return Forest(scale, weights.title, lines)
 
 
@@ -129,6 +132,8 @@ def _panel(check: Check) -> Panel:
     worst = check.worst(_TRIPLES)
     observed, spread = worst.observed[0], worst.spread.at(0)
     scale = Scale.counting(observed, spread)
-    lines = marks.rows(scale, worst.points, [f"{n:,.0f}" for n in observed], observed, spread)
+    lines = chart_layout.rows(
+        scale, worst.points, [f"{n:,.0f}" for n in observed], observed, spread
+    )
     axis = f"count; the {len(lines)} worst of {len(check.points)} triples"
     return Panel(check, None, Forest(scale, axis, lines))

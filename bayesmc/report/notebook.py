@@ -1,22 +1,21 @@
 """How results print in Jupyter: plain tables, which also read where styles are stripped."""
 
-from typing import TYPE_CHECKING
-
+from bayesmc.comparison.result import Comparison
+from bayesmc.comparison.text import sections
 from bayesmc.report.estimates import Estimates
 from bayesmc.report.rendering import render
-
-if TYPE_CHECKING:
-    from bayesmc.comparison.result import Comparison
+from bayesmc.results.result import Result
 
 _CONTEXTS, _STATES = 10, 8
 
 
-def result_html(estimates: Estimates) -> str:
+def result_html(result: Result) -> str:
+    estimates = Estimates.of(result)
     counts = estimates.counts
     cells = estimates.transitions(estimates.commonest(_CONTEXTS), _STATES)
     return render(
         "result.html",
-        lines=repr(estimates.result).splitlines(),
+        lines=repr(result).splitlines(),
         cells=cells,
         n_contexts=len(counts.contexts),
         n_states=counts.space.n_to,
@@ -24,7 +23,5 @@ def result_html(estimates: Estimates) -> str:
     )
 
 
-def comparison_html(result: "Comparison") -> str:
-    from bayesmc.comparison.text import sections
-
+def comparison_html(result: Comparison) -> str:
     return render("comparison.html", result=result, tables=sections(result.table))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-import bayesmc
 from bayesmc.comparison import paper
 from bayesmc.comparison.result import Comparison
 from bayesmc.comparison.text import cell_text, sections
@@ -17,17 +16,18 @@ from bayesmc.errors import InputError
 from bayesmc.files import PathLike, replacing
 from bayesmc.inference.criteria import GOOD_K
 from bayesmc.progress import progress
-from bayesmc.report import predictive, standing
+from bayesmc.report import predictive, ranking
+from bayesmc.report.chart_layout import Curves, Scale
 from bayesmc.report.estimates import Estimates
-from bayesmc.report.marks import Curves, Scale
 from bayesmc.report.model_section import ModelSection
 from bayesmc.report.rendering import render
+from bayesmc.version import __version__
 
 _STATES = 20
 _PACKAGES = ("numpy", "scipy", "numba", "pymc", "pytensor", "nutpie", "arviz")
 
 
-class Standing(NamedTuple):
+class Ranking(NamedTuple):
     """A chart of how far each model is behind the best; places are in percent."""
 
     criterion: str
@@ -57,7 +57,7 @@ def page(result: Comparison) -> str:
         if name in result.fits or name in result.posteriors
     ]
     leader = result.verdict.loo or result.verdict.bic
-    shown = [c for c in standing.available(result) if c in ("loo", "bic", "holdout")]
+    shown = [c for c in ranking.available(result) if c in ("loo", "bic", "holdout")]
     return render(
         "report.html",
         result=result,
@@ -68,12 +68,12 @@ def page(result: Comparison) -> str:
         facts=[] if result.data is None else facts(result.data),
         states=_states(result),
         tables=sections(result.table.drop(columns=paper.TABLE_1.columns, errors="ignore")),
-        standings=[_standing(result, criterion) for criterion in shown],
+        rankings=[_ranking(result, criterion) for criterion in shown],
         parameters=_parameters(result),
         priors=_priors(result),
         paper=_paper(result) if paper.is_paper(result) else None,
         limits={"elpd": LEAST_DIFFERENCE, "pareto_k": GOOD_K, "p": predictive.LEVEL},
-        versions={"bayesmc": bayesmc.__version__, "Python": platform.python_version()}
+        versions={"bayesmc": __version__, "Python": platform.python_version()}
         | {name: version(name) for name in _PACKAGES},
     )
 
@@ -91,20 +91,20 @@ def _states(result: Comparison) -> list[dict[str, Any]]:
     ]
 
 
-def _standing(result: Comparison, criterion: str) -> Standing:
-    frame = standing.standing(result, criterion)
-    column, _, axis = standing.CRITERIA[criterion]
+def _ranking(result: Comparison, criterion: str) -> Ranking:
+    frame = ranking.rank(result, criterion)
+    column, _, axis = ranking.CRITERIA[criterion]
     reach = 2 * frame["error"].fillna(0)
     low, high = frame["behind"] - reach, frame["behind"] + reach
-    scale = Scale.linear(low, high, LEAST_DIFFERENCE * (criterion == "loo"))
+    scale = Scale.linear(low, high, LEAST_DIFFERENCE if criterion == "loo" else 0)
     frame = frame.assign(at=scale(frame["behind"].to_numpy()), label=frame.index)
     frame = frame.assign(low=scale(low.to_numpy()), high=scale(high.to_numpy()))
     frame["note"] = [cell_text(column, value) for value in frame["behind"]]
-    return Standing(criterion, axis, scale, frame.to_dict("records"))
+    return Ranking(criterion, axis, scale, frame.to_dict("records"))
 
 
 def _parameters(result: Comparison) -> dict[str, Any]:
-    frame = standing.parameters(result)
+    frame = ranking.parameters(result)
     scale = Scale.counting(frame.to_numpy())
     rows = [
         {
@@ -121,7 +121,7 @@ def _parameters(result: Comparison) -> dict[str, Any]:
 def _priors(result: Comparison) -> dict[str, pd.DataFrame] | None:
     """The elpd of each model under each concentration, and its place among the models."""
     try:
-        elpd = standing.by_concentration(result)
+        elpd = ranking.by_concentration(result)
     except InputError:
         return None
     return {"elpd": elpd, "place": elpd.rank(ascending=False, method="min").fillna(0)}

@@ -3,28 +3,30 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints, Seed, ranges, seed_from
+from bayesmc.arrays import Floats, Ints, Seed, evenly_spaced, ranges, seed_from
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import translate
 from bayesmc.data.windows import POSITION, SEQUENCE
 from bayesmc.errors import InputError
-from bayesmc.report.spread import Spread, thinned
+from bayesmc.models.base import Model
+from bayesmc.report.spread import Spread
 from bayesmc.report.subsample import STRETCH, subsample
-
-if TYPE_CHECKING:
-    from bayesmc.models.base import Model
-    from bayesmc.results.questions import Questions
+from bayesmc.results.result import Result
 
 KINDS = ("runs", "agreement", "triples", "shares")
 MOST_POSITIONS = 60_000
 # A check fails when at most this share of data sets is as unusual as the real one.
 LEVEL = 0.025
 _FEWEST_COPIES, _MOST_COPIES = 40, 100
+# The copies of one check take about this many steps and rows in all.
+_EFFORT = 2 * 10**6
 _PANEL = 20  # sequences
+# Agreement is checked over at least a day of hours, and a little past each model's order.
+_FEWEST_LAGS, _MOST_LAGS = 24, 60
+_MOST_TRIPLES, _MOST_TIMES = 200, 100
 _TRIPLE_STATES, _PANEL_STATES = 20, 4
 
 
@@ -81,7 +83,7 @@ class Check:
 class Checker:
     """Checks any of `models` on the same bounded part of `data`."""
 
-    def __init__(self, data: Sequences, models: Iterable["Model"], random_seed: Seed) -> None:
+    def __init__(self, data: Sequences, models: Iterable[Model], random_seed: Seed) -> None:
         models, space = list(models), data.space
         self.seed = seed_from(random_seed)
         # Where a model's rows are too many to draw in advance, each step draws a whole row.
@@ -97,19 +99,19 @@ class Checker:
         lengths = np.sort(part.lengths)[::-1] - space.start - space.end
         # As far as a tenth of the sequences go.
         reach = int(lengths[len(lengths) // 10])
-        wanted = max(24, *(model.order + 2 for model in models))
-        self.n_lags = max(0, min(wanted, 60, reach - 1 if len(part) > 1 else reach // 2))
+        wanted = max(_FEWEST_LAGS, *(model.order + 2 for model in models))
+        self.n_lags = max(0, min(wanted, _MOST_LAGS, reach - 1 if len(part) > 1 else reach // 2))
         self.n_bins = int(max(1, lengths[0]) - 1).bit_length() + 1
         uncut = not self.is_part or placed or self.n_whole <= STRETCH * data.n_sequences
         is_panel = uncut and len(part) >= _PANEL and lengths[_PANEL - 1] > 1
         span = min(reach, int(lengths[_PANEL - 1])) if is_panel else 0
-        self.times = thinned(span, 100) if span else np.zeros(0, dtype=int)
+        self.times = evenly_spaced(span, _MOST_TIMES) if span else np.zeros(0, dtype=int)
 
         self.common = np.argsort(-data.state_counts[: self.n_own], kind="stable")[:_TRIPLE_STATES]
         self.ranks = np.full(len(space), -1)
         self.ranks[self.common] = np.arange(len(self.common))
 
-    def checks(self, result: "Questions", copies: int | None = None) -> dict[str, Check]:
+    def checks(self, result: Result, copies: int | None = None) -> dict[str, Check]:
         """The checks that these data allow, by kind."""
         self._refuse_unfit(result.model)
         n = self._affordable(result) if copies is None else copies
@@ -118,9 +120,11 @@ class Checker:
             np.array, zip(*map(self._statistics, sets), strict=True)
         )
         made = self._runs(runs), self._lags(agreement), self._triples(triples), self._shares(shares)
-        return {kind: check for kind, check in zip(KINDS, made, strict=True) if check.points}
+        checks = {kind: check for kind, check in zip(KINDS, made, strict=True) if check.points}
+        # With one state, only the lengths of its runs can vary.
+        return {kind: check for kind, check in checks.items() if self.n_own > 1 or kind == "runs"}
 
-    def _refuse_unfit(self, model: "Model") -> None:
+    def _refuse_unfit(self, model: Model) -> None:
         if len(self.data.codes) > 10 * self.most:
             raise InputError(
                 "Predictive checks simulate each sequence to its end marker, and these are too "
@@ -132,10 +136,10 @@ class Checker:
                 "needs the sequences' ids. Read the data with id=."
             )
 
-    def _affordable(self, result: "Questions") -> int:
-        size, n_to = len(self.data.codes), result.space.n_to
+    def _affordable(self, result: Result) -> int:
+        size, n_to = len(self.data.codes), result.counts.space.n_to
         cost = size + min(size, len(result.counts.contexts)) * n_to
-        return int(np.clip(2 * 10**6 // cost, _FEWEST_COPIES, _MOST_COPIES))
+        return int(np.clip(_EFFORT // cost, _FEWEST_COPIES, _MOST_COPIES))
 
     def _statistics(self, data: Sequences) -> tuple[Ints, Floats, Ints, Floats]:
         codes = np.where(data.codes < self.n_own, data.codes, -1)
@@ -180,7 +184,7 @@ class Checker:
         return Check("Run lengths", "run length", "share of runs", points, values, 1 / totals[0, 0])
 
     def _lags(self, values: Floats) -> Check:
-        points = [str(lag + 1) for lag in range(self.n_lags)] * (self.n_own > 1)
+        points = [str(lag + 1) for lag in range(self.n_lags)]
         step = 1 / len(self.data.codes)
         return Check(
             "Agreement by lag", "lag", "share in the same state", points, values[:, None], step
@@ -189,17 +193,17 @@ class Checker:
     def _triples(self, counts: Ints) -> Check:
         # Chosen on all the sets together, since the data's own commonest would stand out by luck.
         pooled = counts.sum(axis=0)
-        kept = np.argsort(-pooled, kind="stable")[: min(200, np.count_nonzero(pooled))]
+        kept = np.argsort(-pooled, kind="stable")[: min(_MOST_TRIPLES, np.count_nonzero(pooled))]
         totals = counts.sum(axis=1, keepdims=True)
         values = counts[:, kept] * (totals[0] / totals.clip(1))
         names = [str(self.data.states[code]) for code in self.common]
         ranks = np.transpose(np.unravel_index(kept, (len(names),) * 3))
-        points = [", ".join(names[rank] for rank in row) for row in ranks] * (self.n_own > 1)
+        points = [", ".join(names[rank] for rank in row) for row in ranks]
         return Check("Triples", "triple", "count", points, values[:, None], 1.0, ordered=False)
 
     def _shares(self, values: Floats) -> Check:
         names = tuple(str(self.data.states[code]) for code in self.common[:_PANEL_STATES])
-        points = [str(time + self.first) for time in self.times] * (self.n_own > 1)
+        points = [str(time + self.first) for time in self.times]
         step = 1 / len(self.data)
         return Check(
             "Shares over time", "position", "share of sequences", points, values, step, names

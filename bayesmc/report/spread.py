@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints
+from bayesmc.arrays import Floats
 
 
 class Spread(NamedTuple):
@@ -23,9 +23,3 @@ class Spread(NamedTuple):
 
     def at(self, index: object) -> Self:
         return type(self)(*(part[index] for part in self))  # type: ignore[call-overload]
-
-
-def thinned(size: int, most: int) -> Ints:
-    """At most `most` of `size` draws, evenly spaced, so that every chain has its share."""
-    n = min(size, most)
-    return np.arange(n) * size // n

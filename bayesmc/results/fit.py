@@ -1,30 +1,37 @@
 """A point estimate with its likelihood and criteria."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from math import log, nan
 from typing import TYPE_CHECKING, Any
 
-import xarray as xr
-
 from bayesmc.arrays import Floats
-from bayesmc.data.joining import combined
-from bayesmc.inference.batch import Batch, Cells
-from bayesmc.results.questions import Questions
-from bayesmc.results.views import ResultViews
+from bayesmc.data.cells import Cells
+from bayesmc.data.joining import combine
+from bayesmc.results.result import Result
 
 if TYPE_CHECKING:
-    from bayesmc.models.base import Model
+    from matplotlib.axes import Axes
 
 
-class Fit(Questions, ResultViews):
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Result):
     """A model at its MAP, which under flat priors is the maximum-likelihood estimate.
 
-    Made by `Model.fit`. Hierarchical models have no mode: theirs holds posterior-mean rows, as
-    `estimate` says, and has no parameter count, AIC or BIC.
+    Made by `Model.fit`. A model with a learned prior has no mode: its fit holds posterior-mean
+    rows, as `estimate` says, and has no parameter count, AIC or BIC.
+
+    Parameters
+    ----------
+    predictor
+        The model bound to its counts and parameters, on integer codes.
+    settings
+        The keywords of `Model.fit` that made it.
+    data
+        None: a fit keeps only counts.
 
     Examples
     --------
-    >>> import bayesmc as bmc
     >>> fit = bmc.MTD(2).fit(bmc.datasets.koeberg(), condition_on=14)
     >>> round(fit.log_likelihood, 1), fit.n_obs, fit.n_params
     (-393.4, 730, 13)
@@ -32,42 +39,34 @@ class Fit(Questions, ResultViews):
     array([0.76, 0.24])
     """
 
-    settings: dict[str, Any]
-
-    def __init__(self, model: "Model", batch: Batch, settings: dict[str, Any]) -> None:
-        super().__init__(model, batch)
-        vars(self).update(settings=settings)
-
     @property
     def estimate(self) -> str:
         """What kind of estimate this is."""
-        return self.model.estimate_name
-
-    @cached_property
-    def params(self) -> xr.Dataset:
-        """The estimates, labelled."""
-        return self.model.dataset(self.batch).isel(draw=0)
+        return self.predictor.estimate_name
 
     @cached_property
     def log_likelihood(self) -> float:
-        """Conditional on the start of each sequence."""
-        return self.model.log_predictive(self.batch, Cells.of(self.counts))
+        """The log-likelihood, conditional on how each sequence opens."""
+        return self.predictor.total_log_predictive(Cells.of(self.counts))
 
     @cached_property
     def log_posterior(self) -> float:
         """The log-likelihood plus the log prior density, with no Jacobian."""
-        return self.log_likelihood + self.model.log_prior(self.batch)
+        return self.predictor.estimator.log_posterior(self.predictor, self.log_likelihood)
 
     @cached_property
     def n_params(self) -> int | None:
-        return self.model.n_params(self.batch, self.settings["parameter_count"])
+        """The number of parameters, as `parameter_count` counts them."""
+        return self.predictor.estimator.n_params(self.predictor, self.settings["parameter_count"])
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion; lower is better."""
         return self._penalised(2)
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion; lower is better."""
         return self._penalised(log(self.n_obs))
 
     def _penalised(self, penalty: float) -> float:
@@ -76,17 +75,54 @@ class Fit(Questions, ResultViews):
     @property
     def history(self) -> Floats | None:
         """For `method="paper"`, the log-likelihood at each step from 0."""
-        return self.batch.stats.get("history")
+        return self.predictor.draws.stats.get("history")
 
     def update(self, new_data: Any) -> "Fit":
-        """The fit to the old and new data together, taken as separate sequences."""
-        return self.model.fit(combined(self.counts, new_data, self.counts), **self.settings)
+        """Fit the old and new data together, as separate sequences.
+
+        Parameters
+        ----------
+        new_data
+            Sequences or counts, which may hold new states.
+
+        Returns
+        -------
+        Fit
+            As if all the data had been fitted at once.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("abab").update("abc").n_obs
+        5
+        """
+        return self.model.fit(combine(self.counts, new_data, self.counts), **self.settings)
+
+    def plot_history(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the paper's Figure 1: the log-likelihood at each step of `fit(method="paper")`.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> ax = bmc.JPD(2).fit(bmc.datasets.koeberg(), method="paper").plot_history()
+        """
+        from bayesmc.report.plots.estimates import plot_history
+
+        return plot_history(self, ax)
 
     def __repr__(self) -> str:
         lines = [
             f"{self.model.name}: {self.estimate} from {self.n_obs:,} transitions",
-            f"  log-likelihood {self.log_likelihood:.3f}",
+            f"log-likelihood {self.log_likelihood:.3f}",
         ]
         if self.n_params is not None:
             lines[1] += f", {self.n_params:,} parameters, AIC {self.aic:.2f}, BIC {self.bic:.2f}"
-        return "\n".join(lines + self.model.describe(self.batch))
+        return "\n  ".join(lines + self.predictor.describe())

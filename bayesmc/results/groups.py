@@ -1,106 +1,69 @@
-"""How the next-state probabilities of two groups differ."""
+"""From the labels of groups to a predictor's codes."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayesmc.arrays import Floats, blocks
-from bayesmc.data.packing import distinct_rows
+from bayesmc.data.counts import Counts
+from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing
+from bayesmc.data.windows import POSITION, SEQUENCE
 from bayesmc.errors import InputError
-from bayesmc.parallel import thread_map
-from bayesmc.results.base import Result, check_size
-from bayesmc.results.histories import as_history, last_states
+from bayesmc.results.overlap import gives_counts
+from bayesmc.results.predictor import Predictor
 
 
-def group_difference(
-    result: Result, a: Any, b: Any, *, history: Any = None, prob: float = 0.89
-) -> pd.DataFrame:
-    """P(next state) in group `a` less that in group `b`, with posterior intervals.
-
-    Parameters
-    ----------
-    result
-        A `Posterior` of `MC(by=...)`, pooled or not.
-    a, b
-        Each a group's label. With several columns, a dict by column or a tuple in their order.
-    history
-        One history, oldest first. By default, every context that occurs in either group.
-    prob
-        The probability in each equal-tailed interval.
-
-    Returns
-    -------
-    DataFrame
-        A row per context and next state: the difference's `mean`, `sd`, `lower` and `upper`, the
-        probability `p_greater` that it is above 0, and the context's counts `n_a` and `n_b`.
-
-    Examples
-    --------
-    >>> import bayesmc as bmc
-    >>> data = [list("aaaab" * 20), list("ab" * 50)]
-    >>> post = bmc.MC(1, by="sequence").sample(data, random_seed=1)
-    >>> row = group_difference(post, 0, 1).loc["a", "a"]
-    >>> round(float(row["mean"]), 1), bool(row["lower"] > 0)
-    (0.7, True)
-    """
-    model, counts = result.model, result.counts
-    if not model.groups:
-        raise InputError(f"{model.name} has no groups to compare. Sample MC with by=.")
-    if not result.shape:
-        raise InputError("Intervals need a posterior. Use sample in place of fit.")
-    if not (isinstance(prob, Real) and 0 < float(prob) < 1):
-        raise InputError(f"prob must lie between 0 and 1, not {prob!r}.")
-    groups, width = np.array([_codes(result, a), _codes(result, b)]), len(model.groups)
-    if history is None:
-        in_either = (counts.contexts[:, None, :width] == groups).all(axis=2).any(axis=1)
-        if not in_either.any():
-            raise InputError(f"Neither {a!r} nor {b!r} has a scored position. Give history=.")
-        pasts = distinct_rows(counts.contexts[in_either, width:])[0]
-    else:
-        pasts = last_states([as_history(history, result.space)], result.space, model.lags)
-        if (pasts < 0).any():
-            raise InputError(f"history needs a state at each of the lags {listing(model.lags)}.")
-    n_to = result.space.n_to
-    check_size("The draws of every difference", result.size * len(pasts) * n_to, "Give history=.")
-    first, second = (np.hstack([np.tile(group, (len(pasts), 1)), pasts]) for group in groups)
-
-    def summarise(part: slice) -> Floats:
-        gap = result.rows(first[part]) - result.rows(second[part])
-        ends = np.quantile(gap, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-        return np.stack([gap.mean(axis=0), gap.std(axis=0), *ends, (gap > 0).mean(axis=0)], axis=2)
-
-    figures = np.concatenate(thread_map(summarise, blocks(len(pasts), result.size * n_to)))
-    index = pd.MultiIndex.from_product(
-        [
-            counts.project(model.keys[width:])[0].context_labels(pasts),
-            label_index(result.space.to_labels),
-        ],
-        names=["context", "to_state"],
-    )
-    table = pd.DataFrame(
-        figures.reshape(-1, 5), index, ["mean", "sd", "lower", "upper", "p_greater"]
-    )
-    totals = np.append(counts.totals, 0).astype(int)
-    return table.assign(
-        n_a=totals[counts.find(first)].repeat(n_to), n_b=totals[counts.find(second)].repeat(n_to)
-    )
+def group_codes(predictor: Predictor, groups: Mapping[str, Any]) -> dict[str, Any]:
+    """The code of each grouping's label, or of a list of labels; a new group is -1."""
+    known = {name.casefold(): name for name in predictor.model.groups}
+    codes = {}
+    for given, labels in groups.items():
+        if (name := known.get(given.casefold())) is None:
+            have = f"is grouped by {listing(known.values())}" if known else "has no groups"
+            raise InputError(f"{predictor.model.name} {have}, so it takes no {given}=.")
+        levels = label_index(predictor.counts.levels[name])
+        if isinstance(labels, list | np.ndarray) or hasattr(labels, "to_numpy"):
+            codes[name] = levels.get_indexer(label_index(labels))
+        else:
+            codes[name] = int(levels.get_indexer(label_index([labels]))[0])
+    return codes
 
 
-def _codes(result: Result, group: Any) -> list[int]:
-    """The code of `group` in each of the model's groupings."""
-    names = result.model.groups
-    if not isinstance(group, Mapping):
-        labels = group if isinstance(group, list | tuple) else [group]
-        group = dict(zip(names, labels, strict=True)) if len(labels) == len(names) else {}
-    codes = result.group_codes({str(name): label for name, label in group.items()})
-    if len(codes) != len(names) or any(np.ndim(code) for code in codes.values()):
-        raise InputError(f"A group needs one label for each of {listing(names)}.")
-    for (name, code), label in zip(codes.items(), group.values(), strict=True):
-        if code < 0:
-            known = listing(result.counts.levels[name])
-            raise InputError(f"No group has {name}={label!r}; the labels are {known}.")
-    return [codes[name] for name in names]
+def check_fitted(predictor: Predictor, name: str, codes: Any) -> None:
+    """Refuse a new group among the `codes` of a grouping, unless pooling gives it rows."""
+    if predictor.covers_new_groups or np.all(codes >= 0):
+        return
+    message = f"That {name} was not fitted; choose among {listing(predictor.counts.levels[name])}."
+    if name != POSITION:
+        message += ' pooling="partial" also gives the chain of a new group.'
+    raise InputError(message)
+
+
+def one_group(predictor: Predictor, groups: Mapping[str, Any]) -> dict[str, int]:
+    """The code of one label for each of the given groupings, which the model has rows for."""
+    codes = group_codes(predictor, groups)
+    for name, code in codes.items():
+        if np.ndim(code):
+            raise InputError(f"{name}= takes one label here, not a list.")
+        check_fitted(predictor, name, code)
+    return codes
+
+
+def levels_for(
+    predictor: Predictor, found: Mapping[str, Any], data: Sequences | Counts | None, is_fitted: bool
+) -> dict[str, Any]:
+    """The levels in which to code the groups `found` in `data`, which may be the fitted data."""
+    counts = predictor.counts
+    levels: dict[str, Any] = dict(counts.levels)
+    if SEQUENCE not in levels or SEQUENCE not in found:
+        return levels
+    lack_ids = [isinstance(side[SEQUENCE], range) for side in (levels, found)]
+    if SEQUENCE not in predictor.model.groups:
+        levels[SEQUENCE] = found[SEQUENCE]
+    elif any(lack_ids) and not is_fitted and data is not counts:
+        # Without ids, only the fitted data themselves have known sequences.
+        is_same = all(lack_ids) and isinstance(data, Sequences) and gives_counts(data, counts)
+        if not is_same:
+            levels[SEQUENCE] = ()
+    return levels

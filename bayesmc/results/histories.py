@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from bayesmc.arrays import Ints
-from bayesmc.data.encoding import factorize, flatten, listed
+from bayesmc.data.encoding import as_labels, factorize, flatten
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import END, MISSING, START, StateSpace, translate
 from bayesmc.errors import InputError
 
 
 def as_history(history: Any, space: StateSpace) -> Any:
-    return listed(history, space, "A history")
+    return as_labels(history, space, "A history")
 
 
 def as_histories(histories: Any, space: StateSpace) -> Sequences:

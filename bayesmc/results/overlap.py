@@ -10,11 +10,13 @@ from bayesmc.data.sequences import Sequences
 # This many equal states are taken to be no coincidence.
 CONVINCING = 32
 SEARCH_BUDGET = 10**9
+# In periodic data a run of states is found everywhere, and the first places settle it.
+MOST_MATCHES = 100
 
 
 def gives_counts(data: Sequences, counts: Counts) -> bool:
     """Whether `data` have the states of `counts` and all of its transitions, groups aside."""
-    if not np.array_equal(data.state_counts[:-1], counts.edges.totals):
+    if not np.array_equal(data.state_counts[:-1], counts.boundaries.totals):
         return False
     fitted = counts.project(counts.lags[::-1])[0]
     own = Counts(data, lags=counts.lags, condition_on=counts.condition_on)
@@ -69,7 +71,7 @@ def _search(data: Sequences, sequence: int, fitted: Sequences, haystack: bytes) 
     run = np.diff(bounds).argmax()
     first = bounds[run] + 1
     needle, found = codes[first : bounds[run + 1]][: 2 * CONVINCING].tobytes(), -1
-    for _ in range(100):
+    for _ in range(MOST_MATCHES):
         if (found := haystack.find(needle, found + 1)) < 0:
             break
         if (at := found // codes.itemsize - first) >= 0:

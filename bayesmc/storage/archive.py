@@ -6,18 +6,21 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from hashlib import sha256
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmc import __version__
 from bayesmc.errors import InputError
 from bayesmc.files import PathLike, replacing
+from bayesmc.parallel import interruptibly
+from bayesmc.version import __version__
 
-FORMAT = 1
+FORMAT = 2
+_SMALL = 64
 
 # Types that JSON lacks: the class, its parts, and the way back. Subclasses come first.
 _TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -38,35 +41,46 @@ _TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
+class Group(NamedTuple):
+    """A labelled `dataset` for other programs to read, at `path` in the file.
+
+    It stands for a dict of `arrays`, whose bytes are those of its variables of the same names.
+    """
+
+    path: str
+    dataset: xr.Dataset
+    arrays: dict[str, Any]
+
+
 def write(content: dict[str, Any], path: PathLike) -> None:
     """Replace `path` by a file that holds `content`."""
     arrays: dict[int, tuple[str, Any]] = {}
-    text = json.dumps(_encode(content, "result", arrays))
+    groups: dict[str, xr.Dataset] = {}
+    text = json.dumps(_encode(content, "result", arrays, groups))
     variables = {name: _numeric(array) for name, array in arrays.values()}
-    dataset = xr.Dataset(
-        {name: ([f"{name}_{i}" for i in range(v.ndim)], v) for name, v in variables.items()},
-        attrs={
-            "bayesmc_format": FORMAT,
-            "bayesmc_version": __version__,
-            "content": text,
-            "sha256": _digest(text, variables),
-        },
+    root = groups["/"] = xr.Dataset(
+        {name: ([f"{name}_{i}" for i in range(v.ndim)], v) for name, v in variables.items()}
     )
+    root.attrs = {"bayesmc_format": FORMAT, "bayesmc_version": __version__, "content": text}
+    root.attrs["sha256"] = _digest(text, _variables(groups))
     # Draws barely compress; codes and counts do.
     packed = {
         n: {"zlib": True, "complevel": 1} for n, v in variables.items() if v.dtype.kind != "f"
     }
+    # HDF5 does not survive a failed write, so it writes to memory.
+    tree, file = xr.DataTree.from_dict(groups), BytesIO()
+    interruptibly(lambda: tree.to_netcdf(file, engine="h5netcdf", encoding={"/": packed}))
     with replacing(path) as draft:
-        dataset.to_netcdf(draft, engine="h5netcdf", encoding=packed)
+        draft.write_bytes(file.getvalue())
 
 
-def read(path: PathLike) -> dict[str, Any]:
-    """What `write` stored, once its format and checksum are found right."""
+def read(path: PathLike) -> tuple[dict[str, Any], int]:
+    """What `write` stored, once its checksum is found right; and its format."""
     if not Path(path).expanduser().is_file():
         raise InputError(f"There is no file {path}.")
     try:
-        dataset = xr.load_dataset(Path(path).expanduser(), engine="h5netcdf", decode_cf=False)
-        version, text = int(dataset.attrs["bayesmc_format"]), dataset.attrs.get("content", "")
+        tree = xr.load_datatree(Path(path).expanduser(), engine="h5netcdf", decode_cf=False)
+        version, text = int(tree.attrs["bayesmc_format"]), tree.attrs.get("content", "")
     except Exception as error:  # HDF5 reports damage through errors of many kinds.
         raise InputError(f"{path} is damaged, or is not a result that bayesmc saved.") from error
     if version > FORMAT:
@@ -74,16 +88,29 @@ def read(path: PathLike) -> dict[str, Any]:
             f"{path} has format {version}, from a newer bayesmc; this version reads up to format "
             f"{FORMAT}. Upgrade bayesmc to open it."
         )
-    variables = {str(name): variable.values for name, variable in dataset.items()}
-    if dataset.attrs.get("sha256") != _digest(str(text), variables):
+    variables = _variables(tree.to_dict())
+    if tree.attrs.get("sha256") != _digest(str(text), variables):
         raise InputError(f"{path} is damaged: its checksum does not match. Save it again.")
-    return _decode(json.loads(text), variables)
+    return _decode(json.loads(text), variables), version
+
+
+def _variables(groups: dict[str, xr.Dataset]) -> dict[str, Any]:
+    """Every variable of a file, by its path from the root."""
+    return {
+        f"{path}/{name}".lstrip("/"): variable.values
+        for path, dataset in groups.items()
+        for name, variable in dataset.items()
+    }
 
 
 def _numeric(array: Any) -> Any:
     """The same bytes in a type that netCDF stores as it is."""
     array = np.ascontiguousarray(array)
     return array.view(f"i{array.itemsize}") if array.dtype.kind in "bmM" else array
+
+
+def _layout(array: Any) -> dict[str, Any]:
+    return {"dtype": array.dtype.str, "shape": array.shape}
 
 
 def _digest(text: str, variables: dict[str, Any]) -> str:
@@ -93,29 +120,39 @@ def _digest(text: str, variables: dict[str, Any]) -> str:
     return digest.hexdigest()
 
 
-def _encode(value: Any, name: str, arrays: dict[int, tuple[str, Any]]) -> Any:
+def _encode(
+    value: Any, name: str, arrays: dict[int, tuple[str, Any]], groups: dict[str, xr.Dataset]
+) -> Any:
+    """`value` for JSON. Its large arrays go to `arrays`, and its labelled datasets to `groups`."""
+
+    def encode(part: Any, name: str = name) -> Any:
+        return _encode(part, name, arrays, groups)
+
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, list):
-        return [_encode(item, name, arrays) for item in value]
+        return [encode(item) for item in value]
+    if isinstance(value, Group):
+        groups[value.path] = value.dataset
+        links = {n: _layout(a) | {"variable": f"{value.path}/{n}"} for n, a in value.arrays.items()}
+        return {"record": links}
     if isinstance(value, np.ndarray):
-        layout = {"dtype": value.dtype.str, "shape": value.shape}
         # A variable costs kilobytes of its own, so small arrays go with the text.
-        small = value.size <= (0 if value.dtype.kind in "mM" else 64)
+        small = value.size <= (0 if value.dtype.kind in "mM" else _SMALL)
         if small or value.dtype.kind in "OUS":
-            return layout | {"items": _encode(value.ravel().tolist(), name, arrays)}
+            return _layout(value) | {"items": encode(value.ravel().tolist())}
         stored = arrays.setdefault(id(value), (f"{name}_{len(arrays)}", value))
-        return layout | {"variable": stored[0]}
+        return _layout(value) | {"variable": stored[0]}
     if isinstance(value, dict) and all(isinstance(k, str) and k.isidentifier() for k in value):
-        return {"record": {key: _encode(item, key, arrays) for key, item in value.items()}}
+        return {"record": {key: encode(item, key) for key, item in value.items()}}
     for tag, (kind, parts, _) in _TYPES.items():
         if isinstance(value, kind):
-            return {tag: _encode(parts(value), name, arrays)}
+            return {tag: encode(parts(value))}
     raise InputError(
-        f"Cannot save {value!r}: a {type(value).__name__} has no portable form. Use labels that "
-        "are text, numbers, dates or tuples of those."
+        f"Cannot save {value!r}: a {type(value).__name__} has no portable form. Use labels and "
+        "settings that are text, numbers, dates or tuples of those."
     )
 
 

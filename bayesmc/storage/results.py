@@ -2,32 +2,38 @@
 
 from dataclasses import asdict
 from typing import Any
+from urllib.parse import quote
 
 import pandas as pd
 
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.result import Comparison
+from bayesmc.data.boundaries import BoundaryCounts
 from bayesmc.data.counts import Counts
-from bayesmc.data.edges import Edges
 from bayesmc.data.encoding import factorize
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace, label_index
 from bayesmc.data.windows import POSITION, SEQUENCE
+from bayesmc.errors import InputError
 from bayesmc.files import PathLike
-from bayesmc.inference.batch import Batch
 from bayesmc.inference.convergence import Diagnostics
-from bayesmc.models.names import as_model
-from bayesmc.results.base import Result
+from bayesmc.inference.draws import Draws
+from bayesmc.models.base import Model
+from bayesmc.models.names import ByName
+from bayesmc.models.registry import FAMILIES
+from bayesmc.results.datasets import as_dataset, sample_stats
 from bayesmc.results.fit import Fit
 from bayesmc.results.posterior import Posterior
-from bayesmc.storage import archive
+from bayesmc.results.result import Result
+from bayesmc.storage import archive, format_1
+from bayesmc.storage.archive import Group
 
 type Record = dict[str, Any]
 
 _COUNTS = ("keys", "levels", "condition_on", "count")
-_EDGES = ("openings", "opening_counts", "totals", "endings", "length_range")
+_BOUNDARIES = ("openings", "opening_counts", "totals", "endings", "length_range")
 _SEQUENCES = ("codes", "offsets", "frequency", "ids", "times", "n_gaps")
-_BATCH = ("method", "shape", "values", "stats", "seed")
+_DRAWS = ("method", "shape", "values", "stats", "seed", "latent", "dims", "coords", "prior_known")
 
 
 def save(result: Result | Comparison, path: PathLike) -> None:
@@ -38,8 +44,12 @@ def save(result: Result | Comparison, path: PathLike) -> None:
             "kind": "Comparison",
             "table": _frame_record(result.table),
             "sensitivity": _frame_record(result.sensitivity),
-            "fits": [_result_record(fit) for fit in result.fits.values()],
-            "posteriors": [_result_record(post) for post in result.posteriors.values()],
+            "models": {name: _model_record(model) for name, model in result.models.items()},
+            "fits": {name: _result_record(fit) for name, fit in result.fits.items()},
+            "posteriors": {
+                name: _result_record(post, quote(name, safe="()[],='") + "/")
+                for name, post in result.posteriors.items()
+            },
             "counts": _counts_record(result.counts),
             "options": asdict(result.options),
             "notes": result.notes,
@@ -51,24 +61,37 @@ def save(result: Result | Comparison, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Read a `Fit`, `Posterior` or `Comparison` that its `save` wrote.
+    """Read a saved result. One of your own family loads once its class is imported.
+
+    Parameters
+    ----------
+    path
+        A file that `save` or `--out` wrote, in this version or an earlier one.
+
+    Returns
+    -------
+    Fit, Posterior or Comparison
+        Whichever was saved.
 
     Examples
     --------
-    >>> import bayesmc as bmc
-    >>> path = getfixture("tmp_path") / "fit.nc"
-    >>> bmc.MC(1).fit("aabab").save(path)
-    >>> load(path).n_obs
+    >>> bmc.MC(1).fit("aabab").save("fit.nc")
+    >>> load("fit.nc").n_obs
     4
     """
-    record = archive.read(path)
+    record, version = archive.read(path)
+    if version == 1:
+        record = format_1.migrate(record)
     data = None if record["data"] is None else _sequences(record["data"])
     if record["kind"] != "Comparison":
         return _result(record, data)
     return Comparison(
         table=_frame(record["table"]).rename_axis("model"),
-        fits={fit["model"]: _result(fit, None) for fit in record["fits"]},
-        posteriors={post["model"]: _result(post, data) for post in record["posteriors"]},
+        models=ByName({name: _model(model) for name, model in record["models"].items()}),
+        fits=ByName({name: _result(fit, None) for name, fit in record["fits"].items()}),
+        posteriors=ByName(
+            {name: _result(post, data) for name, post in record["posteriors"].items()}
+        ),
         sensitivity=_frame(record["sensitivity"]),
         counts=_counts(record["counts"]),
         data=data,
@@ -82,25 +105,56 @@ def _attributes(value: Any, names: tuple[str, ...]) -> Record:
     return {name: getattr(value, name) for name in names}
 
 
-def _result_record(result: Any) -> Record:
+def _result_record(result: Result, folder: str = "") -> Record:
+    """A posterior's stored draws and statistics go in `folder`, as ArviZ's groups."""
+    predictor, draws = result.predictor, _attributes(result.predictor.draws, _DRAWS)
     record = {
         "kind": type(result).__name__,
-        "model": result.model.name,
+        "model": _model_record(result.model),
         # A function, such as a learning-rate schedule, has no portable form.
         "settings": {k: "a function" if callable(v) else v for k, v in result.settings.items()},
-        "batch": _attributes(result.batch, _BATCH),
+        "draws": draws,
         "counts": _counts_record(result.counts),
     }
     if isinstance(result, Posterior):
         record["diagnostics"] = asdict(result.diagnostics)
+        if stored := predictor.stored_variables():
+            dataset = as_dataset(predictor, stored, portable=True)
+            draws["values"] = Group(folder + "posterior", dataset, draws["values"])
+        if draws["stats"]:
+            draws["stats"] = Group(folder + "sample_stats", sample_stats(predictor), draws["stats"])
     return record
 
 
 def _result(record: Record, data: Sequences | None) -> Any:
-    model, batch = as_model(record["model"]), Batch(_counts(record["counts"]), **record["batch"])
+    estimator = _model(record["model"]).estimator(_counts(record["counts"]))
+    predictor = estimator.predictor(Draws(**record["draws"]))
     if record["kind"] == "Fit":
-        return Fit(model, batch, record["settings"])
-    return Posterior(model, batch, record["settings"], Diagnostics(**record["diagnostics"]), data)
+        return Fit(predictor, record["settings"])
+    diagnostics = Diagnostics(**record["diagnostics"])
+    return Posterior(predictor, record["settings"], data, diagnostics=diagnostics)
+
+
+def _model_record(model: Model) -> Record:
+    """Every setting is written, defaults too, and that a group is read from the step predicted."""
+    settings = {
+        name: _model_record(value) if isinstance(value, Model) else value
+        for name, value in model.settings.items()
+    }
+    return {"family": type(model).__name__, "settings": settings, "groups_read_at": "next"}
+
+
+def _model(record: Record) -> Model:
+    if (family := FAMILIES.get(record["family"].casefold())) is None:
+        raise InputError(
+            f"This result is of the family {record['family']}, which is not bayesmc's own. Import "
+            "or define that class in Python, and then load the file."
+        )
+    settings = {
+        name: _model(value) if isinstance(value, dict) and "groups_read_at" in value else value
+        for name, value in record["settings"].items()
+    }
+    return family(**settings)
 
 
 def _space_record(space: StateSpace) -> Record:
@@ -108,13 +162,17 @@ def _space_record(space: StateSpace) -> Record:
 
 
 def _counts_record(counts: Counts) -> Record:
-    parts = {"space": _space_record(counts.space), "edges": _attributes(counts.edges, _EDGES)}
+    boundaries = _attributes(counts.boundaries, _BOUNDARIES)
+    parts = {"space": _space_record(counts.space), "boundaries": boundaries}
     return _attributes(counts, _COUNTS) | parts | {"cells": counts.cells}
 
 
 def _counts(record: Record) -> Counts:
-    parts: Record = {"space": StateSpace(**record["space"]), "edges": Edges(**record["edges"])}
-    return Counts.from_cells(**record | parts)
+    space, boundaries = (
+        StateSpace(**record.pop("space")),
+        BoundaryCounts(**record.pop("boundaries")),
+    )
+    return Counts.from_cells(**record, space=space, boundaries=boundaries)
 
 
 def _sequences_record(data: Sequences, counts: Counts) -> Record:

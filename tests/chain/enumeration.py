@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from bayesmc import MarkovChain
 from bayesmc.chain.dynamics import Dynamics
+from bayesmc.chain.group_chain import GroupChain
 from bayesmc.data.states import StateSpace
 
 seeds = st.integers(0, 10**6)
@@ -97,7 +98,7 @@ class Tensors(Dynamics):
         self.lags = tuple(range(1, tensors.ndim - 2))
         self.shape = (1, len(tensors)) if len(tensors) > 1 else ()
 
-    def rows(self, contexts, draws, component):
+    def transition_probs(self, contexts, draws, component):
         return self.tensors[draws, component][:, *contexts.T]
 
     def opening(self, prefixes, draws):
@@ -113,4 +114,4 @@ def random_mixture(seed, order, kind="dense", n_draws=3, n_components=2, m=3):
         [[random_tensor(rng, m, order, kind) for _ in range(n_components)] for _ in range(n_draws)]
     )
     weights = rng.dirichlet(np.full(n_components, 3), n_draws)
-    return MarkovChain.from_dynamics(Tensors(tensors, weights)), tensors, weights
+    return MarkovChain(GroupChain(Tensors(tensors, weights))), tensors, weights

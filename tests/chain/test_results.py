@@ -20,9 +20,9 @@ def sample(model, data, draws=50):
 def continuations(result, history, steps, **groups):
     """Every continuation and its probability [draw], from one-step predictions alone."""
     if not steps:
-        return {(): np.ones(result.size)}
+        return {(): np.ones(result.predictor.size)}
     if history and history[-1] == "<end>":
-        return {("<end>",) * steps: np.ones(result.size)}
+        return {("<end>",) * steps: np.ones(result.predictor.size)}
     row = result.predict(history, **groups)
     return {
         (state, *rest): row.sel(state=state).values.ravel() * chance
@@ -33,7 +33,7 @@ def continuations(result, history, steps, **groups):
 
 def law_at_the_end(result, history, steps, **groups):
     paths = continuations(result, history, steps, **groups)
-    states = result.space.to_labels
+    states = result.counts.space.to_labels
     return np.stack([sum(p for path, p in paths.items() if path[-1] == s) for s in states], axis=1)
 
 
@@ -82,7 +82,7 @@ def test_simulated_cases_run_until_they_end_as_log_prob_says(order):
 def test_a_table_per_lag_gives_the_path_that_rows_give(wind, family, monkeypatch):
     fit = getattr(bmc, family)(lags=[1, 2, 3, 4, 7, 24]).fit(wind)
     per_lag = fit.simulate(2000, random_seed=1).to_lists()
-    monkeypatch.setattr(type(fit), "lag_table", lambda *_: None)
+    monkeypatch.setattr(type(fit.predictor), "lag_terms", lambda *_: None)
     assert fit.simulate(2000, random_seed=1).to_lists() == per_lag
     monkeypatch.setattr(simulation, "MAX_TABLE", 2000)
     assert fit.simulate(2000, random_seed=1).to_lists() == per_lag

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bayesmc as bmc
-from bayesmc.comparison.verdict import Verdict
+from bayesmc.comparison.verdict import reach_verdict
 
 
 def people(n, length, seed=0):
@@ -198,7 +198,24 @@ def test_a_difference_is_real_past_four_and_two_standard_errors(difference, erro
     table = pd.DataFrame({"rank": [0, 1], "elpd_diff": [0, -difference]}, ["A", "B"])
     table = table.assign(elpd_loo=table["elpd_diff"], elpd_waic=table["elpd_diff"], **errors)
     table = table.assign(bic=[1, 2], n_obs=9, n_params=[1, 10], converged=True, pareto_k_max=0)
-    verdict = Verdict.of(table, pd.DataFrame(), "transition")
+    verdict = reach_verdict(table, pd.DataFrame(), "transition")
     assert verdict.within_noise == (() if real else ("B",))
     assert ("The difference is real" in str(verdict)) == real
     assert "BIC is not reliable for B" in str(verdict)
+
+
+def test_any_spelling_of_a_name_finds_its_model():
+    result = bmc.compare([list("abba"), list("aabb")], ["MC1(by=position)"])
+    post = result.posteriors["MC1(by='position')"]
+    for spelling in ("MC1(by=position)", 'mc(1, by="position")', bmc.MC(1, by="position")):
+        assert spelling in result.fits
+        assert result.posteriors[spelling] is post is result.posteriors.get(spelling)
+    with pytest.raises(KeyError):
+        result.fits["MC2"]
+
+
+def test_a_model_that_is_too_large_is_refused_before_any_is_sampled(monkeypatch):
+    monkeypatch.delattr(bmc.Model, "sample")
+    data = np.random.default_rng(0).integers(160, size=5000)
+    with pytest.raises(bmc.InputError, match=r"JPD2 has 51,200 parameters"):
+        bmc.compare(data, ["Backoff3", "JPD2"])

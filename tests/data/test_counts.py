@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayesmc as bmc
-from bayesmc.data.counts import counted
+from bayesmc.data.counts import counts_to_score
 from bayesmc.data.packing import RowIndex, distinct_rows
 
 labels = st.sampled_from(["a", "b", "c", "a", "b", None])
@@ -46,7 +46,9 @@ def test_counts_add_as_separate_sequences(first, second, lags):
     assert added.states == together.states
     assert as_counter(added) == as_counter(together)
     opening = np.zeros((1, 0), dtype=int)
-    np.testing.assert_allclose(added.edges.next_state(opening), together.edges.next_state(opening))
+    np.testing.assert_allclose(
+        added.boundaries.next_state(opening), together.boundaries.next_state(opening)
+    )
 
 
 @given(panels)
@@ -79,12 +81,12 @@ def test_rows_outside_a_table_are_not_found():
 
 
 def test_openings_follow_the_starts_plus_one_pseudo_start():
-    edges = bmc.Counts([list("aab"), list("abb"), list("bb")], 2).edges
+    boundaries = bmc.Counts([list("aab"), list("abb"), list("bb")], 2).boundaries
     share = np.array([3, 5]) / 8
     np.testing.assert_allclose(
-        edges.next_state(np.zeros((1, 0), int))[0], (share + np.array([2, 1])) / 4
+        boundaries.next_state(np.zeros((1, 0), int))[0], (share + np.array([2, 1])) / 4
     )
-    np.testing.assert_allclose(edges.next_state(np.array([[0]]))[0], (share + 1) / 3)
+    np.testing.assert_allclose(boundaries.next_state(np.array([[0]]))[0], (share + 1) / 3)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_openings_follow_the_starts_plus_one_pseudo_start():
 )
 def test_data_with_nothing_to_score_are_refused(data, cause):
     with pytest.raises(bmc.InputError, match=cause):
-        counted(data, (2, 1))
+        counts_to_score(data, (2, 1))
 
 
 def test_a_sequence_without_an_id_is_never_taken_for_one_that_has_one():

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bayesmc.inference.convergence import Diagnostics, rhat_and_ess
+from bayesmc.inference.convergence import diagnose, rhat_and_ess
 from bayesmc.inference.criteria import pointwise, standard_error
-from bayesmc.inference.dirichlet import dirichlet, log_dirichlet
+from bayesmc.inference.dirichlet import dirichlet
 
 seeds = st.integers(0, 2**32)
 
@@ -49,11 +49,20 @@ def test_rhat_and_effective_draws_equal_arviz(seed, memory, offset):
     np.testing.assert_allclose(ess, az.ess(draws, **axes), rtol=0.01)
 
 
+@given(seeds, st.integers(2, 30))
+def test_tied_draws_are_ranked_as_arviz_ranks_them(seed, levels):
+    draws = np.random.default_rng(seed).geometric(1 / levels, size=(4, 300, 2)).astype(float)
+    rhat, ess = rhat_and_ess(draws)
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    np.testing.assert_allclose(rhat, az.rhat(draws, **axes), rtol=1e-3)
+    np.testing.assert_allclose(ess, az.ess(draws, **axes), rtol=0.01)
+
+
 def test_stuck_chains_and_divergences_fail_the_checks():
     good = np.random.default_rng(0).normal(size=(4, 1000, 3))
-    assert Diagnostics.of(good).converged
-    assert Diagnostics.of(good, divergences=2).problems == ["2 divergences"]
-    assert not Diagnostics.of(np.broadcast_to(good[:, :1], good.shape)).converged
+    assert diagnose(good).converged
+    assert diagnose(good, divergences=2).problems == ["2 divergences"]
+    assert not diagnose(np.broadcast_to(good[:, :1], good.shape)).converged
 
 
 @pytest.mark.parametrize("alpha", [[1, 1, 1], [0.3, 2, 0.7], [500, 1.5, 40]])
@@ -67,8 +76,8 @@ def test_on_demand_rows_are_dirichlet_and_independent(alpha):
 
 def test_a_row_repeats_whatever_else_is_drawn():
     alpha, contexts = np.array([[1e-4, 2, 0], [3, 1, 1]]), np.array([[4, 1], [0, 2]])
-    every = log_dirichlet(alpha, contexts, np.arange(50), 7)
-    alone = log_dirichlet(alpha[1:], contexts[1:], np.array([30, 2]), 7)
+    every = dirichlet(alpha, contexts, np.arange(50), 7)
+    alone = dirichlet(alpha[1:], contexts[1:], np.array([30, 2]), 7)
     np.testing.assert_array_equal(alone[:, 0], every[[30, 2], 1])
-    assert np.isfinite(every[:, 0, 0]).all()
-    assert np.isneginf(every[:, 0, 2]).all()
+    np.testing.assert_allclose(every.sum(axis=2), 1)
+    assert not every[:, 0, 2].any()

@@ -9,28 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.special import digamma, polygamma
 
 import bayesmc as bmc
-from bayesmc.inference import nuts, whitening
-from bayesmc.inference.compiled import Likelihood
-
-PANEL = [list(word) for word in ("aaaab", "aabbb", "abccc", "bbbcc", "bcbcb", "cacab")]
-
-
-@pytest.mark.parametrize("limit", [2500, 0])
-@pytest.mark.parametrize(
-    "model",
-    [bmc.MTD(4, sparse=True), bmc.JPD(2, concentration=0.2), bmc.Mixture(bmc.MC(1), 2)],
-    ids=str,
-)
-def test_the_gradient_is_that_of_the_density(model, limit, monkeypatch):
-    monkeypatch.setattr(whitening, "DENSE_LIMIT", limit)
-    counts = model.count(PANEL)
-    parameters, mode = model.parameters(counts), model.modes(counts, 1.0)[0][1]
-    made = whitening.Whitened(
-        Likelihood(model.pymc_on_counts(counts), parameters), parameters, mode
-    )
-    point, steps = np.random.default_rng(0).uniform(-1, 1, made.n), 1e-5 * np.eye(made.n)
-    slopes = [(made.density(point + s)[0] - made.density(point - s)[0]) / 2e-5 for s in steps]
-    assert_allclose(made.density(point)[1], slopes, atol=1e-5)
+from bayesmc.inference import nuts
+from bayesmc.inference.compiled import whitening
 
 
 @pytest.mark.parametrize("limit", [2500, 0])
@@ -40,7 +20,10 @@ def test_draws_match_an_exact_posterior_into_its_tails(wind, concentration, limi
     post = bmc.MC(1, concentration=concentration).sample(wind, 4000, method="nuts", random_seed=1)
     assert post.converged
     exact = post.counts.dense() + concentration
-    total, logs = exact.sum(axis=1, keepdims=True), np.log(post.batch.values["transition"])
+    total, logs = (
+        exact.sum(axis=1, keepdims=True),
+        np.log(post.predictor.draws.values["transition"]),
+    )
     spread = np.sqrt(polygamma(1, exact) - polygamma(1, total))
     assert_allclose((logs.mean(axis=0) - digamma(exact) + digamma(total)) / spread, 0, atol=0.04)
     assert_allclose(logs.std(axis=0), spread, rtol=0.06)
@@ -50,7 +33,7 @@ def test_weights_that_the_data_do_not_touch_keep_their_sparse_prior():
     # Every lag reads the same state, so the likelihood does not depend on the weights.
     post = bmc.MTD(8, sparse=True).sample([[0] * 20, [1] * 20], 4000, random_seed=1)
     assert post.converged
-    weights = post.batch.values["weights"]
+    weights = post.predictor.draws.values["weights"]
     assert_allclose(weights.mean(axis=0), 1 / 8, atol=0.02)
     assert np.log(weights).mean() == pytest.approx(digamma(1 / 8) - digamma(1), abs=0.2)
 

@@ -30,7 +30,7 @@ def test_the_posterior_equals_weighted_draws_from_the_prior():
     found = np.log(post.params["strength"]).mean(["chain", "draw"])
     np.testing.assert_allclose(found, np.log(strength) @ weight, atol=0.1)
     # The context 1, 1 never occurs.
-    rows = post.rows(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]))[..., 1]
+    rows = post.predictor.transition_probs(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]))[..., 1]
     np.testing.assert_allclose(rows.mean(axis=0), (ones @ weight).ravel(), atol=0.01)
     np.testing.assert_allclose((rows**2).mean(axis=0), (ones**2 @ weight).ravel(), atol=0.01)
     assert post.loo().elpd == pytest.approx(loo, abs=0.1)
@@ -41,7 +41,7 @@ def test_loo_equals_real_refits(model, wind):
     counts = model.count(np.reshape(wind.to_lists()[0][:240], (-1, 6)))
     post = model.sample(counts, 4000, random_seed=0)
     # The cells that gain the most from their own observation.
-    for cell in np.argsort(post.pointwise.loo - post.pointwise.lppd)[:6]:
+    for cell in np.argsort(post.predictor.pointwise.loo - post.predictor.pointwise.lppd)[:6]:
         fewer = counts.count - (np.arange(len(counts.count)) == cell)
         rest = bmc.Counts.from_cells(
             counts.cells[fewer > 0],
@@ -50,11 +50,13 @@ def test_loo_equals_real_refits(model, wind):
             counts.keys,
             levels=counts.levels,
         )
-        row = model.sample(rest, 2000, random_seed=1).mean_rows(counts.contexts[[counts.row[cell]]])
-        assert post.pointwise.loo[cell] == pytest.approx(
+        row = model.sample(rest, 2000, random_seed=1).predictor.mean_probs(
+            counts.contexts[[counts.row[cell]]]
+        )
+        assert post.predictor.pointwise.loo[cell] == pytest.approx(
             np.log(row[0, counts.target[cell]]), abs=0.1
         )
-        assert post.pointwise.lppd[cell] > post.pointwise.loo[cell] + 0.3
+        assert post.predictor.pointwise.lppd[cell] > post.predictor.pointwise.loo[cell] + 0.3
 
 
 def test_waic_is_that_of_the_drawn_rows(wind):

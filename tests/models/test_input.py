@@ -72,6 +72,16 @@ def test_a_high_order_holds_only_the_contexts_that_occur(wind):
     np.testing.assert_allclose(fit.predict([1, 3] * 20), 0.25)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_concentration_of_none_is_the_default(family):
+    assert family(2, concentration=None) == family(2)
+
+
+def test_a_model_cannot_be_changed():
+    with pytest.raises(AttributeError, match="replace"):
+        bmc.MC(1).concentration = 2
+
+
 def test_names_are_read_as_people_type_them():
     expected = [bmc.MC(1), bmc.MTD(lags=[1, 24]), bmc.MC(2, by="position"), bmc.JPD(3)]
     assert as_models(" mc1, MTD(lags=[24, 1]),MC2(by=position), jpd(3)") == expected

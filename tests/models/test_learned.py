@@ -36,7 +36,7 @@ def test_the_fit_is_the_posterior_mean_at_the_best_concentration(wind, grid):
     rows = fit.counts.dense() + best
     np.testing.assert_allclose(fit.params["transition"], rows / rows.sum(axis=1, keepdims=True))
     share = 4 * best / (4 * best + fit.counts.totals)
-    np.testing.assert_allclose(fit.prior_share(fit.counts.contexts), share)
+    np.testing.assert_allclose(fit.predictor.prior_share(fit.counts.contexts), share)
     assert fit.n_params is None
 
 

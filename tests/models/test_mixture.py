@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayesmc as bmc
-from bayesmc.inference.assignment import Tallies, aligned
-from bayesmc.inference.batch import Cells
+from bayesmc.data.cells import Cells
+from bayesmc.inference.draws import Draws
 from bayesmc.models.names import as_model
-from bayesmc.results.membership import membership
 
 STICKY = np.array([[0.9, 0.05, 0.05], [0.1, 0.8, 0.1], [0.1, 0.2, 0.7]])
 CYCLING = np.array([[0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.7, 0.2, 0.1]])
@@ -33,7 +32,10 @@ def joint(fit, sequences):
             if None not in window:
                 *lags, state = (fit.states.index(s) for s in window)
                 context = np.array([[t] * len(fit.model.groups) + lags], dtype=int)
-                result[i] *= [fit.rows(context, component=k)[0, 0, state] for k in range(2)]
+                result[i] *= [
+                    fit.predictor.transition_probs(context, component=k)[0, 0, state]
+                    for k in range(2)
+                ]
     return result
 
 
@@ -52,8 +54,8 @@ def test_likelihood_and_membership_equal_products_over_steps(extra, order, by):
     fit = bmc.Mixture(bmc.MC(order, by=by, concentration=1.5), 2).fit(data)
     expected = joint(fit, data)
     assert fit.log_likelihood == pytest.approx(np.log(expected.sum(axis=1)).sum())
-    assert_allclose(membership(fit), expected / expected.sum(axis=1, keepdims=True))
-    units = np.concatenate(fit.model.map_units(fit.batch, Cells.of(fit.counts), np.copy))
+    assert_allclose(fit.membership(), expected / expected.sum(axis=1, keepdims=True))
+    units = np.concatenate(fit.predictor.map_log_likelihood(Cells.of(fit.counts), np.copy))
     scored = np.unique(fit.counts.contexts[:, 0])
     assert_allclose(units[:, 0], np.log(expected.sum(axis=1))[scored], atol=1e-12)
 
@@ -62,16 +64,16 @@ def test_new_sequences_may_hold_new_contexts_or_nothing_to_score():
     fit = bmc.Mixture(bmc.MC(2, concentration=2), 2).fit([[0, 0, 0, 0, 1], [2, 2, 2, 2, 1]] * 3)
     new = [[1, 0, 0, 0, 2], [1], [2, 2, 2]]
     expected = joint(fit, new)
-    assert_allclose(membership(fit, new), expected / expected.sum(axis=1, keepdims=True))
+    assert_allclose(fit.membership(new), expected / expected.sum(axis=1, keepdims=True))
     assert fit.score(new) == pytest.approx(np.log(expected.sum(axis=1)).sum() / 4)
-    assert_allclose(membership(fit, [[1], [2]]), [fit.params["weights"]] * 2)
+    assert_allclose(fit.membership([[1], [2]]), [fit.params["weights"]] * 2)
 
 
 def test_a_simulated_mixture_of_chains_is_recovered():
     fit = TWO.fit(panel(2000))
     assert_allclose(fit.params["transition"], [STICKY, CYCLING], atol=0.02)
     assert_allclose(fit.params["weights"], [0.7, 0.3], atol=0.01)
-    assert (membership(fit).argmax("component") == (np.arange(2000) >= 1400)).mean() > 0.99
+    assert (fit.membership().argmax("component") == (np.arange(2000) >= 1400)).mean() > 0.99
     assert fit.n_params == 13
 
 
@@ -97,7 +99,7 @@ def test_the_posterior_converges_around_the_truth(posterior):
     draws = posterior.params["transition"]
     error = (draws.mean(("chain", "draw")) - [STICKY, CYCLING]) / draws.std(("chain", "draw"))
     assert abs(error).max() < 3.5
-    assert_allclose(membership(posterior), membership(TWO.fit(panel(100))), atol=0.15)
+    assert_allclose(posterior.membership(), TWO.fit(panel(100)).membership(), atol=0.15)
 
 
 def test_loo_leaves_out_sequences_as_arviz_does(posterior):
@@ -110,10 +112,10 @@ def test_loo_leaves_out_sequences_as_arviz_does(posterior):
 
 def test_switched_labels_are_put_back():
     fit = bmc.Mixture("MC1", 3).fit(panel(100) + [[0, 2, 1] * 5] * 20)
-    pivot, orders = fit.batch.at(0), np.array(list(permutations(range(3))))
-    switched = {name: value[orders] for name, value in pivot.items()}
-    back = aligned(switched, pivot, Tallies.of(Cells.of(fit.counts), 3))
-    assert all((back[name] == pivot[name]).all() for name in pivot)
+    orders = np.array(list(permutations(range(3))))
+    switched = {name: value.values[orders] for name, value in fit.params.items()}
+    back = fit.predictor.estimator.align(Draws("nuts", (1, 6), switched)).values
+    assert all((back[name] == value.values).all() for name, value in fit.params.items())
 
 
 def test_structural_zeros_hold_in_every_component():
@@ -190,7 +192,7 @@ def test_replace_reaches_the_components():
         (lambda: bmc.Mixture(bmc.MC(1), 2, weight_concentration=[1, 2]), "is a number"),
         (lambda: TWO.fit("abcabc"), "only 1 to score"),
         (lambda: TWO.replace(concentration=0.5).fit(panel(10)), "no MAP"),
-        (lambda: membership(bmc.MC(1).fit("abab")), "no components"),
+        (lambda: bmc.MC(1).fit("abab").membership(), "no components"),
     ],
 )
 def test_bad_input_is_refused(call, message):

@@ -57,6 +57,19 @@ def test_negative_weights_keep_every_context_valid_and_never_fit_worse(data, ord
     assert fit.log_likelihood >= bmc.MTD(order).fit(data).log_likelihood - 1e-9
 
 
+def test_negative_weights_score_held_out_data_better_where_they_are_true():
+    truth = every_row(MATRIX, [-0.25, 1.25]).reshape(3, 3, 3)
+    data = bmc.MarkovChain(truth).simulate(20_000, random_seed=1)
+    table = bmc.compare(data, ["MTD2", SIGNED], holdout=0.3, posterior=False).table
+    plain, signed = table["holdout_score"]
+    assert signed > plain + 0.01
+
+
+def test_a_sparse_posterior_has_a_long_run(wind):
+    shares = bmc.MTD(3, sparse=True).sample(wind, random_seed=1).stationary()
+    assert_allclose(shares.mean(("chain", "draw")), wind.state_counts[:-1] / 744, atol=0.03)
+
+
 @pytest.mark.parametrize("order", [2, 3])
 def test_the_constrained_maximum_is_that_of_a_general_optimiser(real_data, order):
     counts = bmc.Counts(bmc.read(real_data / "pewee.csv"), order)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayesmc as bmc
+from bayesmc.inference.draws import Draws
 from tests.models.lagged import series
 
 
@@ -34,9 +35,9 @@ def test_contributions_do_not_change_along_the_ridge(wind, seed):
     both = np.stack([table, moved])
     weights = both[:, :, 0].sum(axis=2)
     values = {"weights": weights, "transition": both / weights[..., None, None]}
-    batch = model.batch(model.count(wind), "nuts", values, shape=(1, 2))
+    predictor = model.estimator(model.count(wind)).predictor(Draws("nuts", (1, 2), values))
     assert not np.allclose(*weights)
-    assert_allclose(*model.watched(batch))
+    assert_allclose(*predictor.monitored())
 
 
 def test_contributions_are_recovered():
@@ -55,7 +56,7 @@ def test_both_samplers_match_importance_sampling_from_the_prior(rows, lags):
     likelihood = (table[:, 0, data[1:-1], data[2:]] + table[:, 1, data[:-2], data[2:]]).prod(axis=1)
     model = bmc.MTDg(2, concentration=rows, weight_concentration=lags)
     for method in ("lifted", "nuts"):
-        draws = model.sample(data, 4000, method=method, random_seed=1).batch.values
+        draws = model.sample(data, 4000, method=method, random_seed=1).predictor.draws.values
         for name, prior in (("weights", weights), ("transition", matrices)):
             for power in (1, 2):
                 expected = np.average(prior**power, axis=0, weights=likelihood)

@@ -83,3 +83,36 @@ def test_the_usual_pymc_workflow_runs(wind, name, elpd):
         new = pm.sample_posterior_predictive(idata, random_seed=1, progressbar=False)
     assert az.loo(idata).elpd == pytest.approx(elpd, abs=1)
     assert (new["posterior_predictive"]["state"] == idata["observed_data"]["state"]).mean() > 0.6
+
+
+MIXED = [bmc.Sequences([[1, 2, 2, 1], [2, 1, 1]] * 5, start=True, end=True), [1, 2, "X", 2, 1] * 8]
+
+
+@pytest.mark.parametrize("data", MIXED, ids=["markers", "numbers and text"])
+def test_states_of_mixed_types_reach_netcdf(data, tmp_path):
+    post = bmc.MTD(2).sample(data, random_seed=1)
+    post.idata.to_netcdf(tmp_path / "idata.nc")
+    labels = az.from_netcdf(tmp_path / "idata.nc")["posterior"]["to_state"].values
+    assert labels.tolist() == [str(state) for state in post.params["to_state"].values]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["MC1", "MTD1"])
+@pytest.mark.parametrize("data", MIXED, ids=["markers", "numbers and text"])
+def test_states_of_mixed_types_reach_pm_sample(data, name):
+    model = as_model(name)
+    idata = pm.sample(model=model.to_pymc(data), chains=4, random_seed=1, progressbar=False)
+    theirs, ours = model.from_idata(data, idata), model.sample(data, random_seed=1)
+    np.testing.assert_allclose(theirs.predict_many([[2]]), ours.predict_many([[2]]), atol=0.02)
+
+
+def test_arviz_takes_the_certain_steps_of_an_absorbing_state():
+    post = bmc.MC(1, absorbing="c").sample([list("aabbacc"), list("babacc")] * 20, random_seed=1)
+    assert az.loo(post.idata).elpd == pytest.approx(post.loo().elpd, abs=0.2)
+
+
+def test_a_posterior_of_a_comparison_gives_the_model_on_the_positions_that_were_scored():
+    data = [*"abbab", None, *"aabbaba"]
+    post = bmc.compare(data, ["MC1", "MC3"]).posteriors["MC1"]
+    model = post.to_pymc()
+    assert model.rvs_to_values[model["state"]].eval().tolist() == [0, 1, 1, 0, 1, 0]

@@ -1,23 +1,30 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import bayesmc as bmc
+from bayesmc.models.lag_mixture.estimators import MTDEstimator
 
 
-@dataclass(frozen=True, repr=False)
 class Fragile(bmc.MTD):
     """Its first chain is stuck until the target acceptance reaches `needs`."""
 
-    needs: float = 0.95
+    def __init__(self, order, needs=0.95):
+        super().__init__(order)
+        self.needs = needs
 
-    def draw(self, counts, method, sampling):
-        batch = super().draw(counts, method, sampling)
-        weights = batch.values["weights"].copy()
-        if sampling.target_accept < self.needs:
+    def estimator(self, counts):
+        return FragileEstimator(self, counts)
+
+
+class FragileEstimator(MTDEstimator):
+    def draw(self, method, sampling):
+        draws = super().draw(method, sampling)
+        weights = draws.values["weights"].copy()
+        if sampling.target_accept < self.model.needs:
             weights[: sampling.draws] = 0.5
-        return replace(batch, values=batch.values | {"weights": weights})
+        return replace(draws, values=draws.values | {"weights": weights})
 
 
 def test_a_failed_run_is_tried_again_harder(wind):

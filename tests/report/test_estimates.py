@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayesmc as bmc
+from bayesmc.report.chart_layout import Scale
 from bayesmc.report.estimates import Estimates
-from bayesmc.report.marks import Scale
 
 
 def test_intervals_of_a_chain_are_beta_quantiles(wind):
-    estimates = Estimates.beside(bmc.MC(1).sample(wind, random_seed=1))
+    estimates = Estimates.of(bmc.MC(1).sample(wind, random_seed=1), with_fit=True)
     cells = estimates.transitions(estimates.commonest(16), 6)
     series = wind.to_lists()[0]
     pairs = Counter(pairwise(series))
@@ -39,7 +39,7 @@ def test_largest_differences_match_a_search_by_hand(text):
         for c, n in totals.items()
     ]
     post = bmc.MC(2).sample(text, draws=10, random_seed=1)
-    cells, searched = Estimates.beside(post).largest_differences(3)
+    cells, searched = Estimates.of(post).largest_differences(3, with_fit=True)
     found = abs(cells.point - cells.spread.mean)[:, 0]
     np.testing.assert_allclose(found, sorted(widest, reverse=True)[:3], atol=1e-12)
     assert searched == len(totals)
@@ -47,7 +47,7 @@ def test_largest_differences_match_a_search_by_hand(text):
 
 def test_screening_finds_the_largest_difference_of_a_sampled_model(comparison):
     fit, post = comparison.fits["MTD2"], comparison.posteriors["MTD2"]
-    histories = post.counts.context_frame().to_numpy().tolist()
+    histories = post.counts.space.decode(post.counts.contexts)
     widest = abs(fit.predict_many(histories) - post.predict_many(histories)).max()
     cells, _ = Estimates(fit, post).largest_differences(6)
     assert abs(cells.point - cells.spread.mean)[0, 0] == pytest.approx(float(widest))

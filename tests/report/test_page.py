@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from html import unescape
 
 import numpy as np
@@ -73,8 +74,8 @@ def test_counts_alone_get_no_predictive_checks(wind, report):
 def test_models_without_a_map_or_a_posterior_say_why(wind, report):
     models = [bmc.MC(1, concentration=0.5), bmc.MTD(2, negative_weights=True), bmc.Backoff(2)]
     text = report(bmc.compare(wind, models, holdout=0.3, **QUICK))
-    assert models[0].why_no_fit() in text
-    assert models[1].why_no_posterior() in text
+    assert "MC1(concentration=0.5) has no MAP" in text
+    assert "MTD2(negative_weights=True) has no posterior" in text
     assert "This model has no MAP. Its point estimate is the posterior mean" in text
     assert "Prediction of held-out data" in text
 
@@ -138,7 +139,7 @@ def test_five_thousand_states_get_a_page(report):
 
 
 def test_labels_stay_text(hostile, hostile_comparison, report):
-    result = hostile_comparison.made_by("bayesmc compare '<b>x</b>.csv'")
+    result = replace(hostile_comparison, command="bayesmc compare '<b>x</b>.csv'")
     views = (words(each["MC1"]._repr_html_()) for each in (result.fits, result.posteriors))
     for text in (report(result), *views):
         assert all(label in text for label in hostile)

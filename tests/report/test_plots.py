@@ -130,7 +130,6 @@ def test_plots_use_the_axes_given_and_show_labels_as_typed(
         (lambda c: c.plot("dic"), "criterion"),
         (lambda c: c.fits["MC1"].plot_weights(), "has no weights"),
         (lambda c: c.fits["MC1"].plot_history(), "no history"),
-        (lambda c: c.fits["MC1"].plot_trace(), "no draws"),
         (lambda c: c.fits["MC1"].plot_checks(), "Pass the sequences"),
         (lambda c: c.fits["MC1"].plot_graph(threshold=5), "probability"),
         (lambda c: c.fits["MC2"].plot_transition([[1]]), "2 latest states"),

@@ -4,7 +4,6 @@ import pytest
 from scipy.stats import beta
 
 import bayesmc as bmc
-from bayesmc.results.groups import group_difference
 
 FRAME = pd.DataFrame(
     {
@@ -21,7 +20,7 @@ def sample(**settings):
 
 
 def test_separate_groups_differ_as_two_beta_variables_do():
-    row = group_difference(sample(by="sequence"), "north", "south", prob=0.8).loc["b", "a"]
+    row = sample(by="sequence").group_difference("north", "south", prob=0.8).loc["b", "a"]
     rng = np.random.default_rng(0)
     gap = beta(10, 1).rvs(10**5, rng) - beta(10, 11).rvs(10**5, rng)
     expected = [gap.mean(), gap.std(), *np.quantile(gap, [0.1, 0.9]), (gap > 0).mean(), 9, 19]
@@ -31,7 +30,7 @@ def test_separate_groups_differ_as_two_beta_variables_do():
 def test_pooled_differences_are_taken_within_each_draw():
     post = sample(by=["sequence", "shift"], pooling="partial")
     north, south = ({"shift": "day", "sequence": site} for site in ("north", "south"))
-    table = group_difference(post, north, ("south", "day"), history=["b", "a"])
+    table = post.group_difference(north, ("south", "day"), history=["b", "a"])
     gap = post.predict("a", **north) - post.predict("a", **south)
     assert table.index.tolist() == [("a", "a"), ("a", "b")]
     np.testing.assert_allclose(table["lower"], gap.quantile(0.055, ["chain", "draw"]))
@@ -49,9 +48,16 @@ def test_pooled_differences_are_taken_within_each_draw():
 )
 def test_bad_requests_name_their_cause(settings, options, message):
     with pytest.raises(bmc.InputError, match=message):
-        group_difference(sample(**settings), **{"a": "north", "b": "south"} | options)
+        sample(**settings).group_difference(**{"a": "north", "b": "south"} | options)
 
 
-def test_a_fit_has_no_intervals():
-    with pytest.raises(bmc.InputError, match="Use sample"):
-        group_difference(bmc.MC(0, by="position").fit("ab"), 0, 1)
+def test_a_mixture_s_groups_differ_over_all_its_components():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(2, size=(40, 12))).assign(g=list("xy") * 20)
+    data = bmc.read(frame, columns="0:11")
+    post = bmc.Mixture(bmc.MC(1, by="g"), 2).sample(data, 300, random_seed=1)
+    mixed = (post.params["weights"] * post.params["transition"]).sum("component")
+    gap = mixed.sel(context="g=x, 1") - mixed.sel(context="g=y, 1")
+    table = post.group_difference("x", "y").loc[1]
+    np.testing.assert_allclose(table["mean"], gap.mean(["chain", "draw"]))
+    np.testing.assert_allclose(table["sd"], gap.std(["chain", "draw"]))

@@ -9,8 +9,6 @@ import xarray as xr
 
 import bayesmc as bmc
 
-FORMAT_1 = Path(__file__).with_name("format_1.nc")
-
 
 @pytest.fixture
 def path(tmp_path):
@@ -29,9 +27,10 @@ def path(tmp_path):
         [pd.Interval(0, 1), b"x"],
     ],
 )
+@pytest.mark.filterwarnings("ignore::bayesmc.ConvergenceWarning")
 def test_labels_keep_their_types(labels, path):
-    fit = bmc.MC(1).fit(bmc.Sequences(labels * 3, states=labels))
-    fit.save(path)
+    data = bmc.Sequences(labels * 3, states=labels)
+    bmc.MC(1).sample(data, 20, method="nuts", random_seed=1).save(path)
     assert [(type(s), s) for s in bmc.load(path).states] == [(type(s), s) for s in labels]
 
 
@@ -67,7 +66,7 @@ def test_a_failed_save_leaves_the_old_file(path):
 
 def newer(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["bayesmc_format"] = 2
+        file.attrs["bayesmc_format"] = 3
 
 
 def altered(path):
@@ -94,14 +93,24 @@ def test_a_file_that_cannot_be_trusted_is_refused(wind, path, harm, cause):
         bmc.load(path)
 
 
-def test_a_file_of_format_1_opens_whole():
-    saved = bmc.load(FORMAT_1)
-    assert saved.data.to_lists()[0][:4] == ["<start>", "dry", "dry", "wet"]
-    for name, row in saved.table.iterrows():
-        assert saved.fits[name].log_likelihood == pytest.approx(row["log_likelihood"])
-        if name != "MTD2(negative_weights=True)":
-            assert saved.posteriors[name].waic().elpd == pytest.approx(row["elpd_waic"])
-    assert saved.fits["MC1"].predict(["wet"]).values.tolist() == pytest.approx([0.5, 0.25, 0.25])
-    mixture = bmc.load(FORMAT_1.with_name("format_1_mixture.nc"))
-    assert mixture.membership()["sequence"].values.tolist() == [1, 2, 3]
-    assert mixture.params["weights"].shape == (2, 60, 2)
+def test_stored_draws_are_arviz_s_posterior_group(wind, path):
+    result = bmc.compare(wind, "MC1,MTD2,Backoff2", draws=100, random_seed=1)
+    post = result.posteriors["MTD2"]
+    post.save(path)
+    tree = xr.load_datatree(path)
+    xr.testing.assert_equal(tree["posterior"].to_dataset(), post.params)
+    assert tree["sample_stats"]["diverging"].dims == ("chain", "draw")
+    result.save(path)
+    tree = xr.load_datatree(path)
+    assert set(tree.children) == {"MTD2", "Backoff2"}
+    xr.testing.assert_equal(
+        tree["Backoff2/posterior"]["strength"], result.posteriors["Backoff2"].params["strength"]
+    )
+
+
+def test_changed_draws_fail_the_checksum(wind, path):
+    bmc.MTD(2).sample(wind, 50, random_seed=1).save(path)
+    with h5py.File(path, "r+") as file:
+        file["posterior/weights"][0, 0, 0] = 0.5
+    with pytest.raises(bmc.InputError, match="checksum"):
+        bmc.load(path)

@@ -42,7 +42,7 @@ def panel(given: Axes | None, width: float = 7, height: float = 3.8) -> Axes:
     return panels(given, 1, width, height)[0]
 
 
-def name(ax: Axes, title: str, x: str, y: str) -> None:
+def set_titles(ax: Axes, title: str, x: str, y: str) -> None:
     ax.set_title(title, size="medium", weight="bold", **AS_TYPED)
     ax.set_xlabel(x, **AS_TYPED)
     ax.set_ylabel(y, **AS_TYPED)
@@ -54,7 +54,7 @@ def ticks(axis: Axis, labels: Sequence[Any], most: int | None = None) -> None:
     axis.set_ticks(places, [str(labels[place]) for place in places], **AS_TYPED)
 
 
-def listed(ax: Axes, labels: Sequence[Any]) -> None:
+def label_rows(ax: Axes, labels: Sequence[Any]) -> None:
     """A row for each label, from the top."""
     ticks(ax.yaxis, labels)
     ax.set_ylim(len(labels) - 0.4, -0.6)

@@ -1,7 +1,7 @@
 """Plots of a chain: its graph, its marginals over time, and sequences that it simulates."""
 
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -12,6 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation, Transform
 
 from bayesmc.arrays import Floats, Ints, Seed
+from bayesmc.chain import paths
+from bayesmc.chain.group_chain import GroupChain
 from bayesmc.chain.replicates import replicates
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences, as_sequences
@@ -22,18 +24,17 @@ from bayesmc.report.plots.canvas import AS_TYPED, BLUE, INK, PALETTE
 from bayesmc.report.spread import Spread
 from bayesmc.report.subsample import openings
 
-if TYPE_CHECKING:
-    from bayesmc.chain.markov_chain import MarkovChain
-
 MOST_NODES = 30
 MOST_COLOURS = 20
 _MOST_ARROWS = 60
 _FEWEST_DRAWS = 200
+# The steps whose average stands for a chain of higher order.
+_SIMULATED = 200_000
 _CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
 
 
-def plot_graph(chain: "MarkovChain", states: Any, threshold: float | None, ax: Axes | None) -> Axes:
-    codes = np.arange(len(chain.states)) if states is None else chain._listed(states, "states")
+def plot_graph(chain: GroupChain, states: Any, threshold: float | None, ax: Axes | None) -> Axes:
+    codes = np.arange(len(chain.space.labels)) if states is None else chain.encode(states, "states")
     if not 0 < len(codes) <= MOST_NODES:
         raise InputError(f"A graph shows 1 to {MOST_NODES} states. Choose them with states=.")
     if not (threshold is None or (isinstance(threshold, Real) and 0 <= threshold <= 1)):
@@ -51,13 +52,15 @@ def plot_graph(chain: "MarkovChain", states: Any, threshold: float | None, ax: A
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     box = {"boxstyle": "round,pad=0.45", "facecolor": "#e3f0f8", "edgecolor": BLUE}
     nodes = [
-        ax.text(x, y, str(chain.states[code]), bbox=box, **_CENTRED, **AS_TYPED).get_bbox_patch()
+        ax.text(
+            x, y, str(chain.space.labels[code]), bbox=box, **_CENTRED, **AS_TYPED
+        ).get_bbox_patch()
         for (x, y), code in zip(places, codes, strict=True)
     ]
     edges = np.argwhere((matrix >= threshold) & (matrix > 0))
     for i, j in edges:
         if i == j:
-            _loop(ax, places[i], len(str(chain.states[codes[i]])), matrix[i, i])
+            _loop(ax, places[i], len(str(chain.space.labels[codes[i]])), matrix[i, i])
             continue
         bend, (dx, dy) = 0.16, places[j] - places[i]
         _arrow(ax, places[[i, j]], bend, matrix[i, j], ax.transData, (nodes[i], nodes[j]))
@@ -119,76 +122,79 @@ def _chance(ax: Axes, spot: Floats, chance: float, frame: Transform) -> None:
     ax.text(x, y, f"{chance:.2f}", size=8, bbox=plate, transform=frame, zorder=5, **_CENTRED)
 
 
-def _one_step(chain: "MarkovChain", codes: Ints) -> tuple[Floats, str]:
+def _one_step(chain: GroupChain, codes: Ints) -> tuple[Floats, str]:
     """P(next | latest state) [from, to] among `codes`, and how it was found if not exactly."""
-    dynamics, space = chain.dynamics, chain.dynamics.space
+    dynamics, space = chain.dynamics, chain.space
     matrix, leaves = np.zeros((len(codes), len(space))), codes != dynamics.end_code
     varies = POSITION in dynamics.groupings and POSITION not in chain.groups
-    if chain.order <= 1 and dynamics.n_components == 1 and not varies:
-        groups = np.tile(chain._group_row(), (leaves.sum(), 1))
-        contexts = np.hstack([groups, codes[leaves, None][:, : chain.order]])
-        matrix[leaves, : space.n_to] = dynamics.mean().rows(contexts, slice(1), 0)[0]
+    if chain.dynamics.order <= 1 and dynamics.n_components == 1 and not varies:
+        groups = np.tile(chain.group_row(), (leaves.sum(), 1))
+        contexts = np.hstack([groups, codes[leaves, None][:, : chain.dynamics.order]])
+        matrix[leaves, : space.n_to] = dynamics.mean().transition_probs(contexts, slice(1), 0)[0]
         return matrix[:, codes], ""
-    length = min(dynamics.n_positions or 10**9, max(500, 10 * chain.order))
-    mean = chain.from_dynamics(dynamics.mean(), chain.groups)
-    pairs = Counts(mean.simulate(length, max(1, 200_000 // length), random_seed=0), 1)
+    length = min(dynamics.n_positions or 10**9, max(500, 10 * chain.dynamics.order))
+    mean = GroupChain(dynamics.mean(), chain.groups)
+    pairs = Counts(paths.simulate(mean, length, max(1, _SIMULATED // length), None, None, 0), 1)
     table = pairs.dense(pairs.find(codes[:, None]))
     matrix[:, : space.n_to] = table / table.sum(axis=1, keepdims=True).clip(1)
     return matrix[:, codes], "\ngiven the latest state alone, in simulated sequences"
 
 
 def plot_marginals(
-    chain: "MarkovChain", length: int | None, given: Any, states: Any, ax: Axes | None
+    chain: GroupChain, length: int | None, given: Any, states: Any, ax: Axes | None
 ) -> Axes:
-    answer = _affordable(chain).marginals(length, given=given)
-    laws = answer.values.reshape(-1, *answer.shape[-2:])
+    answer = paths.marginals(_affordable(chain), length, given, average=False, reweight=None)
+    probs = answer.values.reshape(-1, *answer.shape[-2:])
     if "weight" in answer.coords:
         # Evidence reweights the draws; systematic resampling makes them count equally again.
         total = np.cumsum(answer["weight"].values)
-        laws = laws[np.searchsorted(total, (np.arange(len(laws)) + 0.5) / len(laws) * total[-1])]
+        probs = probs[
+            np.searchsorted(total, (np.arange(len(probs)) + 0.5) / len(probs) * total[-1])
+        ]
     if states is None:
-        codes = np.sort(np.argsort(-laws.mean(axis=(0, 1)), kind="stable")[: len(PALETTE)])
+        codes = np.sort(np.argsort(-probs.mean(axis=(0, 1)), kind="stable")[: len(PALETTE)])
     else:
-        codes = chain._listed(states, "states")
-    spread, time = Spread.of(laws[..., codes]), np.arange(laws.shape[1])
+        codes = chain.encode(states, "states")
+    spread, time = Spread.of(probs[..., codes]), np.arange(probs.shape[1])
     ax, key = canvas.panel(ax), []
     for place, (code, color) in enumerate(zip(codes, _colours(len(codes)), strict=True)):
         mean, low, _, _, high = spread.at((slice(None), place))
-        if len(laws) > 1:
+        if len(probs) > 1:
             ax.fill_between(time, low, high, color=color, alpha=0.2, linewidth=0)
-        key.append((ax.plot(time, mean, color=color)[0], str(chain.states[code])))
+        key.append((ax.plot(time, mean, color=color)[0], str(chain.space.labels[code])))
     ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     canvas.legend(ax, key)
-    title = "Each state over time" + ", with 90% bands" * (len(laws) > 1)
-    title += f" ({len(codes)} of {len(chain.states):,} states)" * (len(codes) < len(chain.states))
-    canvas.name(ax, title, "position", "probability")
+    title = "Each state over time, with 90% bands" if len(probs) > 1 else "Each state over time"
+    if len(codes) < len(chain.space):
+        title += f" ({len(codes)} of {len(chain.space):,} states)"
+    canvas.set_titles(ax, title, "position", "probability")
     return ax
 
 
-def _affordable(chain: "MarkovChain") -> "MarkovChain":
+def _affordable(chain: GroupChain) -> GroupChain:
     """`chain` with as many of its draws as a plot can pay for."""
-    dynamics, space = chain.dynamics, chain.dynamics.space
+    dynamics, space = chain.dynamics, chain.space
     if dynamics.size == 1:
         return chain
-    each = space.n_from**chain.order * space.n_to * dynamics.n_components
+    each = space.n_from**chain.dynamics.order * space.n_to * dynamics.n_components
     if each * _FEWEST_DRAWS > 10**9:
         raise InputError(
             "This chain has too many contexts to follow for each draw. Plot the marginals of its "
             "fit, which have no bands, or use a lower order."
         )
-    return chain.thinned(max(_FEWEST_DRAWS, 10**7 // each))
+    return GroupChain(dynamics.thinned(max(_FEWEST_DRAWS, 10**7 // each)), chain.groups)
 
 
 def plot_carpet(
-    chain: "MarkovChain", data: Any, rows: int, width: int, random_seed: Seed, ax: Any
+    chain: GroupChain, data: Any, rows: int, width: int, random_seed: Seed, ax: Any
 ) -> Any:
     rows, width = whole_number("rows", rows, 1), whole_number("width", width, 1)
     if isinstance(data, Counts):
         raise InputError("A carpet needs the sequences themselves, not their counts.")
-    data, rng = as_sequences(data, chain.dynamics.space), np.random.default_rng(random_seed)
+    data, rng = as_sequences(data, chain.space), np.random.default_rng(random_seed)
     real = openings(data, rows, rows * width if data.n_sequences == 1 else width, rng)
-    simulated = replicates(real, chain.tape_of(real), 1, rng)[0]
+    simulated = replicates(real, chain.evidence_of(real), 1, rng)[0]
     one = len(real) == 1
     if one:
         width = min(width, int(np.sqrt(4 * len(real.codes))) + 1)
@@ -206,9 +212,11 @@ def plot_carpet(
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         down = f"line of {width} positions" if one else "sequence, sorted"
-        canvas.name(panel, title, "position" + " in the line" * one, down)
+        canvas.set_titles(panel, title, "position in the line" if one else "position", down)
     key = [(Patch(color=colours[code]), str(data.states[code])) for code in shown]
-    canvas.legend(axes[1], key + [(Patch(color="0.8"), "others")] * (len(shown) < n_own))
+    if len(shown) < n_own:
+        key.append((Patch(color="0.8"), "others"))
+    canvas.legend(axes[1], key)
     return np.array(axes)
 
 

@@ -1,27 +1,30 @@
 """Plots of predictive checks, and ArviZ's plots of the sampler."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
 from bayesmc.arrays import Seed, blocks
+from bayesmc.data.labelling import label_draws
 from bayesmc.data.sequences import Sequences
 from bayesmc.errors import InputError, one_of, whole_number
-from bayesmc.report.estimates import Estimates, draws_of
+from bayesmc.report.estimates import Estimates
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import INK, PALETTE
 from bayesmc.report.predictive import KINDS, Check, Checker
+from bayesmc.results.datasets import sample_stats
+from bayesmc.results.posterior import Posterior
+from bayesmc.results.result import Result
 
-if TYPE_CHECKING:
-    from bayesmc.results.posterior import Posterior
-    from bayesmc.results.questions import Questions
+# More markers than this would hide their line.
+MOST_MARKERS = 40
 
 
 def plot_checks(
-    result: "Questions",
+    result: Result,
     data: Sequences,
     kind: str | None,
     copies: int | None,
@@ -40,7 +43,11 @@ def plot_checks(
     shown = list(checks.values()) if kind is None else [checks[kind]]
     columns = 2 if len(shown) == 4 else len(shown)
     axes = canvas.panels(ax, len(shown), {1: 6.5, 2: 6}.get(columns, 4.8), 3.6, columns)
-    part = f"\non {len(checker.data.codes):,} of {checker.n_whole:,} positions" * checker.is_part
+    part = (
+        f"\non {len(checker.data.codes):,} of {checker.n_whole:,} positions"
+        if checker.is_part
+        else ""
+    )
     for panel, check in zip(axes, shown, strict=True):
         title = f"{result.model.name}: {check.title.lower()} (p = {check.p_value:.2f}){part}"
         (_curves if check.ordered else _rows)(panel, check, title)
@@ -52,12 +59,12 @@ def _curves(ax: Axes, check: Check, title: str) -> None:
     for number, (series, color) in enumerate(zip(check.series, PALETTE, strict=False)):
         spread, alone = check.spread.at(number), len(check.series) == 1
         band = ax.fill_between(at, spread.low, spread.high, color=color, alpha=0.28, linewidth=0)
-        style = "-" + "os^D"[number] * (len(at) < 40)
+        style = "-" + "os^D"[number] if len(at) < MOST_MARKERS else "-"
         (line,) = ax.plot(at, check.observed[number], style, c=INK if alone else color, ms=3, lw=1)
         key.append((line, "data" if alone else series))
     canvas.legend(ax, [*key, (band, "simulated 90%")], **({"loc": "best"} if alone else {}))
     canvas.ticks(ax.xaxis, check.points, most=7)
-    canvas.name(ax, title, check.x_label, check.y_label)
+    canvas.set_titles(ax, title, check.x_label, check.y_label)
 
 
 def _rows(ax: Axes, check: Check, title: str) -> None:
@@ -67,34 +74,37 @@ def _rows(ax: Axes, check: Check, title: str) -> None:
     key += canvas.points(ax, worst.observed[0], at, "data", INK, "o")
     if worst.values.max() > 50:
         ax.set_xscale("symlog", linthresh=10)
-    canvas.listed(ax, worst.points)
+    canvas.label_rows(ax, worst.points)
     canvas.legend(ax, key, loc="best")
-    canvas.name(ax, title, check.y_label, f"the {len(at)} worst of {len(check.points)} triples")
+    canvas.set_titles(
+        ax, title, check.y_label, f"the {len(at)} worst of {len(check.points)} triples"
+    )
 
 
 def plot_sampler(
-    kind: str, post: "Posterior", var_names: str | Iterable[str] | None, most: int, ax: Any
+    kind: str, post: Posterior, var_names: str | Iterable[str] | None, most: int, ax: Any
 ) -> Any:
     """ArviZ's "trace" or "rank" plot, with a panel per quantity."""
     import arviz_plots
 
-    most = whole_number("most", most, 1)
-    titles, draws = _telling(post, most) if var_names is None else _named(post, var_names, most)
-    if kind == "rank" and post.shape[0] < 2:
+    most, shape = whole_number("most", most, 1), post.predictor.shape
+    titles, draws = _identified(post, most) if var_names is None else _named(post, var_names, most)
+    if kind == "rank" and shape[0] < 2:
         raise InputError("A rank plot compares chains. Sample with two or more, or use plot_trace.")
     axes = canvas.panels(ax, len(titles), 4.6, 2.2, min(2, len(titles)))
     # Titles go on afterwards: a tree's names cannot hold every label.
     names = [f"quantity{number}" for number in range(len(titles))]
-    posterior = xr.Dataset({n: post.labelled(v, ()) for n, v in zip(names, draws.T, strict=True)})
+    posterior = xr.Dataset(
+        {n: label_draws(v, shape, n) for n, v in zip(names, draws.T, strict=True)}
+    )
     groups = {"posterior": posterior}
-    if "diverging" in post.batch.stats:
-        flags = post.labelled(np.ravel(post.batch.stats["diverging"]), ())
-        groups["sample_stats"] = xr.Dataset({"diverging": flags})
+    if post.predictor.draws.stats:
+        groups["sample_stats"] = sample_stats(post.predictor)
     places = {
         "/": xr.Dataset({"figure": np.array(axes[0].figure, dtype=object)}),
         "plot": xr.Dataset(dict(zip(names, map(np.array, axes), strict=True))),
     }
-    colors = [PALETTE[chain % len(PALETTE)] for chain in range(post.shape[0])]
+    colors = [PALETTE[chain % len(PALETTE)] for chain in range(shape[0])]
     collection = arviz_plots.PlotCollection(
         posterior,
         xr.DataTree.from_dict(places),
@@ -106,34 +116,36 @@ def plot_sampler(
     draw(xr.DataTree.from_dict(groups), plot_collection=collection, visuals={"title": False})
     for panel, title in zip(axes, titles, strict=True):
         labels = ("draw", "value") if kind == "trace" else ("fractional rank", "ECDF difference")
-        canvas.name(panel, title, *labels)
+        canvas.set_titles(panel, title, *labels)
     return np.array(axes)
 
 
-def _telling(post: "Posterior", most: int) -> tuple[list[str], Any]:
+def _identified(post: Posterior, most: int) -> tuple[list[str], Any]:
     """Titles and draws [draw, quantity] of the largest weights and the commonest transitions.
 
     These are identified in every family, which the parameters themselves are not.
     """
     estimates, titles, draws = Estimates(None, post), [], []
     if (weights := estimates.weights) is not None and len(weights.labels) > 1:
-        values = post.params[weights.name].values.reshape(post.size, -1)
+        values = post.params[weights.name].values.reshape(post.predictor.size, -1)
         for place in np.sort(np.argsort(-values.mean(axis=0))[: most // 2]):
             titles.append(f"{weights.title} {weights.labels[place]}")
             draws.append(values[:, place])
     counts = estimates.counts
     cells = np.argsort(-counts.count, kind="stable")[: most - len(titles)]
     contexts, targets = counts.contexts[counts.row[cells]], counts.target[cells]
-    parts = blocks(post.size, len(cells) * counts.space.n_to)
-    numbers, places = np.arange(post.size), np.arange(len(cells))
-    chances = np.vstack([draws_of(post, contexts, numbers[p])[:, places, targets] for p in parts])
+    parts = blocks(post.predictor.size, len(cells) * counts.space.n_to)
+    numbers, places = np.arange(post.predictor.size), np.arange(len(cells))
+    chances = np.vstack(
+        [post.predictor.mixed_probs(contexts, numbers[p])[:, places, targets] for p in parts]
+    )
     for place, context in enumerate(counts.context_labels(contexts)):
         titles.append(f"P({counts.states[targets[place]]} after {context})")
         draws.append(chances[:, place])
     return titles, np.column_stack(draws)
 
 
-def _named(post: "Posterior", var_names: str | Iterable[str], most: int) -> tuple[list[str], Any]:
+def _named(post: Posterior, var_names: str | Iterable[str], most: int) -> tuple[list[str], Any]:
     """Titles and draws [draw, quantity] of the first entries of the named parameters."""
     titles, draws = [], []
     for name in [var_names] if isinstance(var_names, str) else list(var_names) or [""]:

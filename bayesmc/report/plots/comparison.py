@@ -1,24 +1,21 @@
 """Plots of a comparison."""
 
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayesmc.comparison.result import Comparison
 from bayesmc.comparison.verdict import LEAST_DIFFERENCE
-from bayesmc.report import standing
+from bayesmc.report import ranking
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import BLUE, GREY, PALETTE
 
-if TYPE_CHECKING:
-    from bayesmc.comparison.result import Comparison
 
-
-def plot_standing(result: "Comparison", criterion: str | None, ax: Axes | None) -> Axes:
+def plot_ranking(result: Comparison, criterion: str | None, ax: Axes | None) -> Axes:
     if criterion is None:
-        criterion = next(iter(standing.available(result)), "bic")
-    frame = standing.standing(result, criterion)
+        criterion = next(iter(ranking.available(result)), "bic")
+    frame = ranking.rank(result, criterion)
     ax = canvas.panel(ax, height=1.4 + 0.34 * len(frame))
     behind, error, close = (frame[column].to_numpy() for column in frame)
     rows, key = np.arange(len(frame)), []
@@ -34,29 +31,31 @@ def plot_standing(result: "Comparison", criterion: str | None, ax: Axes | None) 
     else:
         ax.hlines(rows, 0, behind, color=GREY, linewidth=1)
         canvas.points(ax, behind, rows, criterion, BLUE, "o")
-    canvas.listed(ax, list(frame.index))
-    canvas.name(ax, "Models, best first", standing.CRITERIA[criterion][2], "model")
+    canvas.label_rows(ax, list(frame.index))
+    canvas.set_titles(ax, "Models, best first", ranking.CRITERIA[criterion][2], "model")
     return ax
 
 
-def plot_sensitivity(result: "Comparison", ax: Axes | None) -> Axes:
-    frame = standing.by_concentration(result)
+def plot_sensitivity(result: Comparison, ax: Axes | None) -> Axes:
+    frame = ranking.by_concentration(result)
     ax, key = canvas.panel(ax), []
     for (name, row), color, marker in zip(frame.iterrows(), cycle(PALETTE[:7]), cycle("osD^vP")):
         varied = name in result.sensitivity.index
         style = f"-{marker}" if varied else "--"
         (line,) = ax.plot(row.index, row.to_numpy(), style, color=color, markersize=5)
-        key.append((line, f"{name}" + " (not varied)" * (not varied)))
+        key.append((line, name if varied else f"{name} (not varied)"))
     ax.set_xscale("log")
     ax.set_xticks(frame.columns, [f"{level:.3g}" for level in frame.columns])
     ax.set_xticks([], minor=True)
     canvas.legend(ax, key)
-    canvas.name(ax, "Sensitivity to the prior", "concentration", "elpd by LOO (higher is better)")
+    canvas.set_titles(
+        ax, "Sensitivity to the prior", "concentration", "elpd by LOO (higher is better)"
+    )
     return ax
 
 
-def plot_parameters(result: "Comparison", ax: Axes | None) -> Axes:
-    frame = standing.parameters(result)
+def plot_parameters(result: Comparison, ax: Axes | None) -> Axes:
+    frame = ranking.parameters(result)
     ax, rows = canvas.panel(ax, height=1.4 + 0.34 * len(frame)), np.arange(len(frame))
     ax.hlines(rows, frame["effective"], frame["nominal"], color=GREY, linewidth=1)
     key = canvas.points(ax, frame["nominal"], rows, "nominal")
@@ -66,7 +65,7 @@ def plot_parameters(result: "Comparison", ax: Axes | None) -> Axes:
         ax.set_xscale("symlog", linthresh=1)
         ax.set_xlim(right=2 * frame.max(axis=None))
     ax.set_xlim(left=min(0, frame.min(axis=None)))
-    canvas.listed(ax, list(frame.index))
+    canvas.label_rows(ax, list(frame.index))
     canvas.legend(ax, key)
-    canvas.name(ax, "Nominal and effective parameters", "parameters", "model")
+    canvas.set_titles(ax, "Nominal and effective parameters", "parameters", "model")
     return ax

@@ -1,7 +1,7 @@
 """Plots of a fit over its posterior."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,22 +12,24 @@ from bayesmc.report.estimates import Estimates
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import AS_TYPED, BLUE, GREY
 from bayesmc.report.spread import Spread
+from bayesmc.results.fit import Fit
+from bayesmc.results.groups import group_codes
 from bayesmc.results.histories import as_history
-
-if TYPE_CHECKING:
-    from bayesmc.results.base import Result
+from bayesmc.results.prediction import contexts_after
+from bayesmc.results.result import Result
 
 _COLUMNS = 6
 _PITCH = 1.25  # from one column's 0 to the next one's
 
 
 def plot_transition(
-    estimates: Estimates,
+    result: Result,
     histories: Iterable[Any] | None,
     most: int,
     groups: Mapping[str, Any],
     ax: Axes | None,
 ) -> Axes:
+    estimates = Estimates.of(result, with_fit=True)
     contexts = _chosen(estimates, histories, whole_number("most", most, 1), groups)
     cells = estimates.transitions(contexts, _COLUMNS)
     n, width = cells.count.shape
@@ -44,7 +46,7 @@ def plot_transition(
         ax.text(x, i - 0.25, f"→ {cells.states[i][j]}", size="x-small", **AS_TYPED)
         ax.text(x + 1, i - 0.25, f"{cells.count[i, j]:,.0f}", size="x-small", ha="right", c="0.35")
     totals = zip(cells.contexts, cells.totals, strict=True)
-    canvas.listed(ax, [f"{context}  (n = {total:,.0f})" for context, total in totals])
+    canvas.label_rows(ax, [f"{context}  (n = {total:,.0f})" for context, total in totals])
     ax.set_xticks((left[:width, None] + [0, 0.5, 1]).ravel(), ["0", "0.5", "1"] * width)
     ax.set_xlim(-0.08, left[-1] + 1.08)
     ax.spines["left"].set_visible(False)
@@ -55,8 +57,8 @@ def plot_transition(
         title += f"\nthe {n} commonest of {len(counts.contexts):,} contexts"
     if width < counts.space.n_to:
         title += f"\nthe {width} likeliest of {counts.space.n_to:,} next states"
-    x_label = "probability" + ", averaged over components" * estimates.is_mixture
-    canvas.name(ax, title, x_label, "context, oldest state first")
+    x_label = "probability, averaged over components" if estimates.is_mixture else "probability"
+    canvas.set_titles(ax, title, x_label, "context, oldest state first")
     return ax
 
 
@@ -64,26 +66,27 @@ def _chosen(
     estimates: Estimates, histories: Iterable[Any] | None, most: int, groups: Mapping[str, Any]
 ) -> Ints:
     """The contexts [n, key] of `histories`, or the commonest in `groups`."""
-    result, counts = estimates.result, estimates.counts
+    predictor, counts = estimates.result.predictor, estimates.counts
     if histories is not None:
-        wanted = [as_history(history, result.space) for history in histories]
-        contexts = result._contexts(wanted, groups) if wanted else None
+        wanted = [as_history(history, counts.space) for history in histories]
+        contexts = contexts_after(predictor, wanted, groups) if wanted else None
         if contexts is None or (contexts < 0).any():
             raise InputError(
-                f"Give a list of histories that each hold the {result.model.order} latest states, "
+                f"Give a list of histories that each hold the {counts.order} latest states, "
                 "in groups that were fitted."
             )
         return contexts
     inside = np.ones(len(counts.contexts), dtype=bool)
-    for name, codes in result.group_codes(groups).items():
+    for name, codes in group_codes(predictor, groups).items():
         inside &= np.isin(counts.contexts[:, counts.keys.index(name)], codes)
     if not inside.any():
         raise InputError("No context was fitted in that group. Check its label.")
     return estimates.commonest(most, inside)
 
 
-def plot_weights(estimates: Estimates, ax: Axes | None) -> Axes:
-    weights, name = estimates.weights, estimates.result.model.name
+def plot_weights(result: Result, ax: Axes | None) -> Axes:
+    estimates = Estimates.of(result, with_fit=result.predictor.weights_name is not None)
+    weights, name = estimates.weights, result.model.name
     if weights is None:
         raise InputError(
             f"{name} has no weights: MTD, MTDg and Mixture do. plot_transition shows any model."
@@ -100,17 +103,17 @@ def plot_weights(estimates: Estimates, ax: Axes | None) -> Axes:
     canvas.ticks(ax.xaxis, weights.labels, most=32)
     ax.set_xlim(-0.7, n - 0.3)
     canvas.legend(ax, key)
-    canvas.name(ax, name, weights.dim, weights.title)
+    canvas.set_titles(ax, name, weights.dim, weights.title)
     return ax
 
 
-def plot_history(fit: "Result", ax: Axes | None) -> Axes:
-    if (history := getattr(fit, "history", None)) is None:
+def plot_history(fit: Fit, ax: Axes | None) -> Axes:
+    if (history := fit.history) is None:
         raise InputError('This fit has no history. JPD(...).fit(data, method="paper") keeps one.')
     best = fit.model.fit(fit.counts, progressbar=False).log_likelihood
     ax = canvas.panel(ax)
     (line,) = ax.plot(history, color=BLUE)
     top = ax.axhline(best, color=GREY, linestyle="--", linewidth=1)
     canvas.legend(ax, [(line, "learning rule"), (top, f"MAP, {best:.1f}")], loc="lower right")
-    canvas.name(ax, f"{fit.model.name}: the paper's learning rule", "step", "log-likelihood")
+    canvas.set_titles(ax, f"{fit.model.name}: the paper's learning rule", "step", "log-likelihood")
     return ax

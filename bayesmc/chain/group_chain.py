@@ -1,0 +1,122 @@
+"""A chain in one group, and the way from labels to its codes and back."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmc.arrays import Ints, code_type
+from bayesmc.chain.dynamics import Dynamics
+from bayesmc.chain.evidence import Evidence, check_length
+from bayesmc.data.encoding import as_labels
+from bayesmc.data.labelling import label_draws
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import END, MISSING, START, StateSpace, listing
+from bayesmc.data.windows import POSITION
+from bayesmc.errors import InputError, whole_number
+
+
+@dataclass(frozen=True, eq=False)
+class GroupChain:
+    """Next-state functions, and the code of the group that is chosen for each grouping."""
+
+    dynamics: Dynamics
+    groups: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def space(self) -> StateSpace:
+        return self.dynamics.space
+
+    def group_row(self) -> Ints:
+        """The chosen groups [grouping]. A position is that of the next state, 0 by default."""
+        chosen = {POSITION: 0, **self.groups}
+        if lacking := [name for name in self.dynamics.groupings if name not in chosen]:
+            raise InputError(
+                f"This model has a chain for each value of {listing(lacking)}. "
+                f"Choose one with chain_for({lacking[0]}=...) on the result, or with "
+                f"--group {lacking[0]}=... on the command line."
+            )
+        return np.array([chosen[name] for name in self.dynamics.groupings], dtype=np.int64)
+
+    def evidence_from(self, codes: Ints) -> Evidence:
+        """One sequence of `codes` [position] in the chosen groups."""
+        groups = np.tile(self.group_row(), (len(codes), 1))
+        if POSITION in self.dynamics.groupings:
+            groups[:, self.dynamics.groupings.index(POSITION)] = np.arange(len(codes))
+        return Evidence(self.dynamics, codes, np.array([0, len(codes)]), groups)
+
+    def evidence_of(self, data: Sequences, fitted: bool = False) -> Evidence:
+        """`data`, in the chosen groups or else their own. They may be the `fitted` data."""
+        groups = np.empty((len(data.codes), len(self.dynamics.groupings)), dtype=np.int64)
+        for column, name in zip(groups.T, self.dynamics.groupings, strict=True):
+            if name in self.groups:
+                column[:] = self.groups[name]
+            else:
+                column[:] = self.dynamics.group_codes(data, name, fitted)
+        tails_known = bool((data.codes[data.offsets[1:] - 1] >= 0).all())
+        return Evidence(self.dynamics, data.codes, data.offsets, groups, ends_once=tails_known)
+
+    def fitted_lengths(self, data: Sequences, reweight: bool | None) -> Ints:
+        """How many leading positions [sequence] of `data` are not to reweight the draws."""
+        if reweight is False or self.dynamics.size == 1:
+            return data.lengths
+        return np.zeros_like(data.lengths) if reweight else self.dynamics.fitted_lengths(data)
+
+    def encode(self, labels: Any, name: str) -> Ints:
+        """The codes [n] of one label or several, which a message calls `name`."""
+        return self.space.encode(as_labels(labels, self.space, name))
+
+    def encode_history(self, history: Any) -> Ints:
+        codes = self._from_start(history, "history")
+        if (codes[:-1] == self.dynamics.end_code).any():
+            raise InputError(f"Nothing follows {END!r}. Cut the history there.")
+        return codes
+
+    def encode_given(self, length: int | None, given: Any) -> Ints:
+        """The codes [position] that `given` sets, up to `length` or else the last one given."""
+        space = self.space
+        if given is None or isinstance(given, Mapping):
+            known = {whole_number("A position in given", t): s for t, s in (given or {}).items()}
+            check_length(needed := max(known, default=space.start - 1) + 1)
+            codes = np.full(needed, MISSING, dtype=code_type(len(space)))
+            codes[list(known)] = space.encode(known.values())
+            if space.start and codes[0] == MISSING:
+                codes[0] = space.code_of[START]
+            self._check_start(codes)
+        else:
+            codes = self._from_start(given, "given")
+        if length is None:
+            if len(codes) <= space.start:
+                raise InputError("Give the length of the sequence, or evidence that sets it.")
+            return codes
+        if len(codes) > whole_number("length", length, 1):
+            raise InputError(
+                f"given reaches position {len(codes) - 1}, but a sequence of length {length} stops "
+                f"at {length - 1}: positions count from 0. Raise the length."
+            )
+        check_length(length)
+        return np.pad(codes, (0, length - len(codes)), constant_values=MISSING)
+
+    def _from_start(self, labels: Any, name: str) -> Ints:
+        """The codes [position] of a sequence's first states, after any start marker."""
+        space, codes = self.space, self.encode(labels, name)
+        if space.start and not (len(codes) and codes[0] == space.code_of[START]):
+            codes = np.insert(codes, 0, space.code_of[START])
+        self._check_start(codes)
+        return codes
+
+    def _check_start(self, codes: Ints) -> None:
+        space = self.space
+        if space.start:
+            misplaced = (codes == space.code_of[START]) != (np.arange(len(codes)) == 0)
+            if misplaced.any():
+                raise InputError(
+                    f"The evidence at position {misplaced.argmax()} is impossible: {START!r} is at "
+                    "position 0 and nowhere else, and the first event is at position 1."
+                )
+
+    def label_draws(self, values: Any, name: str, **coords: Iterable[Hashable]) -> xr.DataArray:
+        """Label `values` [draw, ...] with `coords`, and with chain and draw if there are draws."""
+        return label_draws(values, self.dynamics.shape, name, **coords)

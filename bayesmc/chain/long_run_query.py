@@ -1,0 +1,133 @@
+"""One long-run question: where it starts, whether the data can answer it, and the prior's part."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmc.arrays import Bools, Floats, Ints, code_type, log, softmax
+from bayesmc.chain.conditioning import log_joint, warn
+from bayesmc.chain.dynamics import Dynamics
+from bayesmc.chain.evidence import Evidence
+from bayesmc.chain.graph import MAX_SOLVED, Graph
+from bayesmc.chain.sparse_chain import SparseChain, each_draw
+from bayesmc.chain.trellis import Trellis
+from bayesmc.data.states import listing
+from bayesmc.errors import InputError
+
+type Question = Callable[[SparseChain], Floats]
+
+# The central 89%, against whose width the prior's pull on an answer is judged.
+INTERVAL = (0.055, 0.945)
+
+
+class LongRunQuery:
+    """A chain in `groups` [grouping] that runs from each of `histories` [n, position].
+
+    It goes on until it meets a state marked in `stops` [state].
+    """
+
+    def __init__(
+        self, dynamics: Dynamics, groups: Ints, histories: Ints, stops: Bools | None = None
+    ) -> None:
+        if dynamics.n_positions is not None:
+            raise InputError(
+                "A chain with a matrix per position has no long run. Use marginals, or a model "
+                "without by='position'."
+            )
+        self.dynamics, self.groups, self.histories = dynamics.with_exact_zeros(), groups, histories
+        self.stops = np.zeros(len(dynamics.space), dtype=bool) if stops is None else stops
+
+    @cached_property
+    def graph(self) -> Graph:
+        width = max(self.dynamics.order, 1)
+        latest = self.histories[:, -width:].astype(code_type(len(self.dynamics.space) + 1))
+        if (latest < 0).any():
+            raise InputError(
+                f"The last {width} states of the history must be known. Fill them with complete."
+            )
+        starts = np.pad(latest, ((0, 0), (width - latest.shape[1], 0)), constant_values=-1)
+        return Graph(self.dynamics, self.groups, starts, self.stops, MAX_SOLVED)
+
+    def check(self) -> None:
+        """Refuse a question whose answer would rest on rows that the data say nothing about."""
+        self.dynamics.check_endings(self.stops)
+        graph = self.graph
+        moves_on = sum(sparse.leaving()[0] for sparse in self.mean_chains) > 0
+        states = graph.states[moves_on & (graph.states >= 0)]
+        if len(unknown := np.unique(states[self.dynamics.never_left(self.groups)[states]])):
+            labels = self.dynamics.space.decode(unknown)
+            raise InputError(
+                f"The data never leave {listing(labels)}, and this chain can get there, so the "
+                f"answer would be made up by the prior. If nothing follows, fit MC or JPD with "
+                f"absorbing=[{listing(labels)}]. If the sequences finish there, read them with "
+                "end=True. A state that never occurs can be left out of states=."
+            )
+
+    @cached_property
+    def mean_chains(self) -> list[SparseChain]:
+        return [SparseChain(self.graph, rows[None]) for rows in self.graph.means]
+
+    @property
+    def memberships(self) -> Floats:
+        """P(component) [draw, component, history], given each history where that is possible."""
+        dynamics, (n, length) = self.dynamics, self.histories.shape
+        if dynamics.n_components == 1 or not length:
+            return dynamics.weights[..., None]
+        groups = np.tile(self.groups, (n * length, 1))
+        evidence = Evidence(dynamics, self.histories.ravel(), np.arange(n + 1) * length, groups)
+        joint = log_joint(Trellis(evidence, np.minimum(evidence.known_heads, dynamics.n_opening)))
+        possible = np.isfinite(joint).any(axis=1, keepdims=True)
+        return softmax(np.where(possible, joint, log(dynamics.weights)[..., None]), axis=1)
+
+    def answer(
+        self,
+        question: Question,
+        visits: Question,
+        finish: Callable[[Floats], Floats] = lambda values: values,
+    ) -> tuple[Floats, dict[str, Any]]:
+        """The answer [draw, ...] to `question`, and attributes that tell the prior's part in it.
+
+        `visits` [draw, node] says how often the question uses each row. `finish` turns
+        what `question` gives, once it is averaged over components, into the answer.
+        """
+        self.check()
+        values = finish(each_draw(self.graph, question, self.memberships))
+        attrs: dict[str, Any] = {"prior_share": self._prior_share(visits)}
+        has_interval = self.dynamics.size > 1 and attrs["prior_share"] > 0
+        if has_interval and (bare := self.dynamics.without_prior()) is not None:
+            other = LongRunQuery(bare, self.groups, self.histories, self.stops)
+            free = finish(each_draw(other.graph, question, other.memberships))[0]
+            if note := _prior_note(values, free, attrs["prior_share"]):
+                attrs["note"] = note
+                warn(note)
+        return values, attrs
+
+    def _prior_share(self, visits: Question) -> float:
+        shares = self.graph.prior_shares
+        if not shares.any():
+            return 0.0
+        weights = self.dynamics.weights.mean(axis=0)
+        use = sum(
+            w * visits(sparse)[0] for w, sparse in zip(weights, self.mean_chains, strict=True)
+        )
+        return float(use @ shares / np.sum(use)) if np.any(use) else 0.0
+
+
+def _prior_note(values: Floats, free: Floats, share: float) -> str:
+    """A note if any of `values` [draw, ...] lies further from `free` than its interval is wide."""
+    low, middle, high = np.quantile(
+        values, [INTERVAL[0], 0.5, INTERVAL[1]], axis=0, method="inverted_cdf"
+    )
+    with np.errstate(invalid="ignore"):
+        excess = np.nan_to_num(np.abs(middle - free) / (high - low + 1e-9))
+    if excess.max() <= 1:
+        return ""
+    worst = np.unravel_index(excess.argmax(), excess.shape)
+    return (
+        f"The prior moves this answer by more than its 89% interval: one value is "
+        f"{middle[worst]:.3g} ({low[worst]:.3g} to {high[worst]:.3g}), and {free[worst]:.3g} from "
+        f"the data alone. It supplies {share:.1%} of the sparse. Use a learned prior: "
+        "Backoff(order), or MC(order, concentration='learn')."
+    )

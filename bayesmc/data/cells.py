@@ -1,0 +1,61 @@
+"""Observations to score, as distinct contexts and next states."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayesmc.arrays import Ints
+from bayesmc.data.counts import Counts
+from bayesmc.data.packing import distinct_rows
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.windows import Key, Windows
+
+
+class Cells(NamedTuple):
+    """Like `Counts`, but in a fitted model's codes, where a new group is -1."""
+
+    contexts: Ints  # [context, key]
+    row: Ints  # [cell], increasing
+    target: Ints  # [cell]
+    weight: Ints  # [cell], how often each occurs
+
+    @classmethod
+    def of(cls, counts: Counts) -> Self:
+        return cls(counts.contexts, counts.row, counts.target, counts.count)
+
+    @classmethod
+    def gather(cls, cells: Ints, weight: Ints) -> tuple[Self, Ints]:
+        """Merge and sort `cells` [n, key + 1]; also returns the new place of each [n]."""
+        distinct, place = distinct_rows(cells)
+        contexts, row = distinct_rows(distinct[:, :-1])
+        merged = np.bincount(place, weight, len(distinct)).astype(np.int64)
+        return cls(contexts, row, distinct[:, -1], merged), place
+
+    def are(self, counts: Counts) -> bool:
+        """Whether these are the very cells of `counts`, which then need no looking up."""
+        return self.row is counts.row
+
+    def split(self, n_contexts: int) -> Iterator["Cells"]:
+        """The cells in order, `n_contexts` contexts at a time."""
+        step = max(1, n_contexts)
+        for first in range(0, len(self.contexts), step):
+            part = slice(*np.searchsorted(self.row, [first, first + step]))
+            contexts = self.contexts[first : first + step]
+            yield Cells(contexts, self.row[part] - first, self.target[part], self.weight[part])
+
+
+def observed_cells(
+    counts: Counts, data: Sequences | Counts | None, keys: Iterable[Key] | None = None
+) -> Ints:
+    """The cell of each observation in `counts`, in the order of `data` where that is known.
+
+    `keys` are those under which the positions were chosen, if they were more than the counts' own.
+    """
+    if isinstance(data, Sequences):
+        keys = counts.keys if keys is None else tuple(keys)
+        _, contexts, targets = Windows(data.expanded(), keys, counts.condition_on).scored()
+        if len(targets) == counts.n_obs:
+            own = contexts[:, [keys.index(key) for key in counts.keys]]
+            return counts.find_cells(counts.find(own), targets)
+    return np.repeat(np.arange(len(counts.count)), counts.count)

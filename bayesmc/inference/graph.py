@@ -1,0 +1,54 @@
+"""Read priors and values off a PyMC model, without compiling it."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.transforms import simplex
+from pytensor.compile import Mode
+from pytensor.graph import ancestors, vectorize_graph
+
+from bayesmc.inference.draws import Values
+
+
+def dirichlet_priors(model: pm.Model) -> Values:
+    """The concentrations, in its full shape, of each free variable that is a fixed Dirichlet."""
+    priors = {}
+    for variable in model.free_RVs:
+        node = variable.owner
+        if isinstance(node.op, pm.Dirichlet) and model.rvs_to_transforms[variable] is simplex:
+            (concentration,) = node.op.dist_params(node)
+            if set(model.basic_RVs).isdisjoint(ancestors([concentration])):
+                priors[variable.name] = concentration, node.op.size_param(node)
+    found = {}
+    for name, (concentration, size) in priors.items():
+        if model[name].ndim > 1 and isinstance(size, pt.TensorVariable):
+            concentration = pt.broadcast_to(concentration, (*size, concentration.shape[-1]))
+        found[name] = concentration.astype(float)
+    return _evaluate(found, {})
+
+
+def deterministics(model: pm.Model, values: Values) -> Values:
+    """The model's deterministics [draw, ...], given `values` [draw, ...] of its free variables."""
+    if not model.deterministics:
+        return {}
+    inputs = {rv: pt.tensor(shape=values[rv.name].shape) for rv in model.free_RVs}
+    batched = vectorize_graph(model.deterministics, inputs)
+    outputs = {
+        each.name: tensor for each, tensor in zip(model.deterministics, batched, strict=True)
+    }
+    # One that depends on no free variable is the same in every draw.
+    n_draws = len(values[model.free_RVs[0].name])
+    found = _evaluate(outputs, {tensor: values[rv.name] for rv, tensor in inputs.items()})
+    return {
+        name: value if value.ndim > model[name].ndim else np.repeat(value[None], n_draws, axis=0)
+        for name, value in found.items()
+    }
+
+
+def _evaluate(outputs: Values, inputs: dict[Any, Any]) -> Values:
+    mode = Mode(linker="py", optimizer="None")
+    function = pytensor.function(list(inputs), [*outputs.values()], mode, on_unused_input="ignore")
+    return dict(zip(outputs, function(*inputs.values()), strict=True))

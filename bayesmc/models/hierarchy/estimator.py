@@ -1,0 +1,180 @@
+"""How a model with a learned prior is fitted and sampled."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from math import log, nan
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bayesmc.arrays import Bools, Floats
+from bayesmc.data.cells import Cells
+from bayesmc.data.counts import Counts
+from bayesmc.data.windows import Key
+from bayesmc.errors import InputError
+from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.models.estimator import Estimator, Observed
+from bayesmc.models.hierarchy.tree import Tree
+from bayesmc.models.row_predictors import StoredRowsPredictor
+from bayesmc.models.row_prior import RowPrior
+from bayesmc.results.predictor import Predictor, Variables
+
+if TYPE_CHECKING:
+    from bayesmc.models.observations import Observations
+
+# The leaf cells times the levels.
+MAX_CELLS = 3 * 10**7
+# The parameters in parent rows.
+MAX_NUTS = 2000
+
+
+class Level(NamedTuple):
+    """One level of rows: its variable, the dim and keys of its contexts, and if `params` has it."""
+
+    name: str
+    dim: str
+    keys: tuple[Key, ...]
+    is_shown: bool = True
+
+
+class HierarchyEstimator(Estimator):
+    """`concentration` is the prior of the top rows, and each lower level has a learned strength.
+
+    `parent_levels` gives the levels above `transition` for any lags, from the top. Modules that
+    compile loops are imported where they are used.
+    """
+
+    fit_methods = {"auto": ()}
+    sample_methods = ("gibbs", "nuts")
+
+    def __init__(
+        self,
+        model: Any,
+        counts: Counts,
+        parent_levels: Callable[[tuple[int, ...]], list[Level]],
+        strength_per_lag: bool = False,
+    ) -> None:
+        super().__init__(model, counts)
+        self.parent_levels, self.strength_per_lag = parent_levels, strength_per_lag
+        self.parents = parent_levels(counts.lags)
+        self.levels = [*self.parents, Level("transition", "context", counts.keys)]
+        self.top_prior = RowPrior(model, counts)
+        self.learns_concentration = model.concentration == "learn"
+
+    def on(self, counts: Counts) -> "HierarchyEstimator":
+        """The same hierarchy on counts of fewer lags."""
+        return HierarchyEstimator(self.model, counts, self.parent_levels, self.strength_per_lag)
+
+    @cached_property
+    def tree(self) -> Tree:
+        """The prior medians of the strengths are those of flat rows."""
+        base, mass, _ = self.top_prior.at_cells(Cells.of(self.counts))
+        centre = np.full(len(self.levels), log(self.space.n_to))
+        centre[0] = 0 if self.learns_concentration else nan
+        return Tree.of(self.counts, [level.keys for level in self.levels], base, mass, centre)
+
+    @cached_property
+    def allowed(self) -> Bools | None:
+        return self.top_prior.allowed(self.counts.contexts)
+
+    def coords(self, dims: Iterable[str]) -> dict[str, Any]:
+        coords = super().coords(dims := list(dims))
+        for level, counts in zip(self.parents, self.tree.levels, strict=False):
+            if level.dim in dims:
+                coords[level.dim] = counts.context_labels()
+        if self.strength_per_lag and "lag" in coords:
+            coords["lag"] = coords["lag"][len(self.counts.lags) - len(self.parents) :]
+        return coords
+
+    def strengths(self, strength: Floats) -> Variables:
+        """The learned part of `strength` [draw, level], by name."""
+        named: Variables = {}
+        if self.learns_concentration:
+            named["concentration"] = ((), strength[:, 0])
+        if self.parents and self.strength_per_lag:
+            named["strength"] = (("lag",), strength[:, 1:])
+        elif self.parents:
+            named["strength"] = ((), strength[:, 1])
+        return named
+
+    def check(self) -> None:
+        self.top_prior.at(self.counts.contexts[:1])
+        if (size := len(self.counts.count) * len(self.levels)) > MAX_CELLS:
+            raise InputError(
+                f"{self.model.name} is too large to hold for these data: its levels have up to "
+                f"{size:,} cells, and the limit is {MAX_CELLS:,}. Try a lower order, or MC."
+            )
+
+    def why_no_fit(self) -> str | None:
+        if self.knows_prior:
+            return None
+        return f"{self.model.name} has no MAP, since a hierarchy has no mode. Use sample."
+
+    def estimate(self, method: str, **options: Any) -> Draws:
+        from bayesmc.models.hierarchy.strengths import estimate
+
+        return Draws(method, latent=estimate(self.tree))
+
+    def check_sampling(self, method: str, sampling: Sampling) -> None:
+        from bayesmc.models.hierarchy.gibbs import check_work
+
+        name, size = self.model.name, int(self.tree.layout.first_node[-2]) * self.space.n_to
+        if method == "gibbs":
+            check_work(name, self.tree, sampling)
+        elif size > MAX_NUTS:
+            raise InputError(
+                f"{name} has {size:,} parameters in its parent rows, and NUTS takes at most "
+                f"{MAX_NUTS:,}. Leave out method=: the Gibbs sampler draws from the same posterior."
+            )
+        elif not (self.parents or self.learns_concentration):
+            raise InputError(f"{name} leaves NUTS nothing to draw. Leave out method=.")
+
+    def draw(self, method: str, sampling: Sampling) -> Draws:
+        from bayesmc.models.hierarchy.gibbs import gibbs, seat_customers
+
+        if method == "gibbs":
+            latent = gibbs(self.model.name, self.tree, sampling)
+            return Draws(method, sampling.shape, seed=sampling.seed, latent=latent)
+        draws = super().draw(method, sampling)
+        values, size = dict(draws.values), draws.size
+        strength = np.ones((size, len(self.levels)))
+        for name, (_, columns) in self.strengths(strength).items():
+            columns[:] = values.pop(name)
+        cells = [
+            values.pop(parent.name)[:, level.row, level.target]
+            for parent, level in zip(self.parents, self.tree.levels, strict=False)
+        ]
+        rows = np.hstack([np.empty((size, 0)), *cells])[:, self.tree.latent]
+        latent = seat_customers(self.tree, strength, rows, sampling.seed)
+        return replace(draws, values=values, latent=latent)
+
+    def predictor(self, draws: Draws) -> Predictor:
+        from bayesmc.models.hierarchy.predictor import HierarchyPredictor
+
+        # A user's own draws hold the leaves alone.
+        is_leaves = "transition" in draws.values
+        return StoredRowsPredictor(self, draws) if is_leaves else HierarchyPredictor(self, draws)
+
+    def observations(self, observed: Observed) -> "Observations":
+        from bayesmc.models.hierarchy.observations import TreeObservations
+
+        return TreeObservations(self, observed)
+
+    def initvals(self) -> Values:
+        """The strengths of `fit`."""
+        strength = self.estimate("auto").latent["monitored"]
+        return {name: values[0] for name, (_, values) in self.strengths(strength).items()}
+
+    def n_params(self, predictor: Predictor, convention: str) -> None:
+        return None
+
+    def log_evidence(self) -> float:
+        from bayesmc.inference import conjugate
+        from bayesmc.models.hierarchy.strengths import log_occam_factor
+
+        if self.parents or not self.knows_prior:
+            return super().log_evidence()
+        best, factor = log_occam_factor(self.tree) if self.learns_concentration else (1, 0)
+        own, total, _ = self.top_prior.at_cells(Cells.of(self.counts))
+        return conjugate.log_evidence(self.counts, best * own, best * total) + factor

@@ -1,0 +1,168 @@
+"""How MTD and MTDg are fitted, sampled and summarised."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmc.arrays import Floats, check_size, log
+from bayesmc.errors import InputError
+from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.inference.formula import Contexts
+from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes, Observed
+from bayesmc.models.formula_predictor import FormulaPredictor
+from bayesmc.models.lag_mixture.em import lag_modes, matrix_entries
+from bayesmc.results.predictor import Predictor, Variables
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+# The entries of a matrix, where weights may be negative.
+MAX_SIGNED = 10_000
+# MTDg's convergence is judged on about this many next-state probabilities.
+_MONITORED = 2000
+# Along a ridge of more standard errors than this, its curve slows plain NUTS.
+_LONG_RIDGE = 15
+
+
+class MTDPredictor(FormulaPredictor):
+    weights_name = "weights"
+
+
+class MTDEstimator(Estimator):
+    """EM from many starts, since the likelihood has local maxima."""
+
+    n_random_starts = 7
+    flat_settings = {"concentration": 1.0, "weight_concentration": 1.0, "sparse": False}
+
+    def check(self) -> None:
+        _check_table(self)
+
+    def modes(self, extra: float = 0.0) -> Modes:
+        return lag_modes(self.model, self.counts, self.priors, extra, self.n_random_starts)
+
+    def predictor(self, draws: Draws) -> Predictor:
+        return MTDPredictor(self, draws)
+
+    def why_no_fit(self) -> str | None:
+        if self.model.sparse and len(self.model.lags) > 1:
+            return (
+                f"{self.model.name} has no MAP: the sparse prior has no mode. Use sample, or leave "
+                "out sparse=True."
+            )
+        return super().why_no_fit()
+
+    def n_params(self, predictor: Predictor, convention: str) -> int:
+        least = PAPER_ZERO if convention == "paper" else 0
+        simplexes = (predictor.draws.values[name] for name in self.model.parameters)
+        return sum(int(((abs(rows) >= least).sum(axis=-1) - 1).sum()) for rows in simplexes)
+
+
+class SignedMTDEstimator(MTDEstimator):
+    """A barrier method, from the maxima that have no negative weight."""
+
+    def check(self) -> None:
+        if (size := self.space.n_from * self.space.n_to) > MAX_SIGNED:
+            raise InputError(
+                f"Negative weights take a matrix of at most {MAX_SIGNED:,} entries, and these data "
+                f"need {size:,}. Merge rare states, or use plain MTD."
+            )
+
+    def modes(self, extra: float = 0.0) -> Modes:
+        from bayesmc.models.lag_mixture.signed import maximise_signed
+
+        plain = super().modes(extra)[:3]
+        if min(len(self.model.lags), self.space.n_to) == 1:
+            return plain
+        entries, count = matrix_entries(self.counts), self.counts.count
+        pseudo = self.priors["transition"] + extra - 1
+
+        def height(mode: Values) -> float:
+            rows = mode["transition"]
+            log_prior = (pseudo * log(np.where(pseudo == 0, 1, rows))).sum()
+            return float(count @ log(rows.ravel()[entries] @ mode["weights"]) + log_prior)
+
+        modes = [mode for _, mode in plain]
+        modes += [maximise_signed(entries, count, pseudo, **mode) for mode in modes]
+        best = max(modes, key=height)
+        return [(height(best), best)]
+
+    def why_no_posterior(self) -> str:
+        return (
+            f"{self.model.name} has no posterior and no PyMC model: a Dirichlet prior allows no "
+            "negative weight, and how negative one can be depends on the matrix. Use fit, or plain "
+            "MTD."
+        )
+
+    def to_pymc(self, observed: Observed = None) -> "pm.Model":
+        raise InputError(self.why_no_posterior())
+
+
+class MTDgPredictor(FormulaPredictor):
+    """Its parameters are not identified, so it reports and monitors what is."""
+
+    weights_name = "contribution"
+
+    @cached_property
+    def contribution(self) -> Floats:
+        """The weight of each lag, less what all its rows share [draw, lag].
+
+        The row of a state that never occurs at that lag is left out, since no data bear on it.
+        """
+        rows = self.draws.values["transition"]
+        seen = np.zeros((*rows.shape[1:3], 1), dtype=bool)
+        seen[np.arange(len(seen)), Contexts(self.counts, self.counts.contexts).lagged] = True
+        shared = rows.min(axis=2, where=seen, initial=1).sum(axis=2)
+        return self.draws.values["weights"] * (1 - shared).clip(0)
+
+    def variables(self) -> Variables:
+        return super().variables() | {"contribution": (("lag",), self.contribution)}
+
+    def monitored(self) -> Floats:
+        """The contributions, and next-state probabilities in contexts from common to rare."""
+        counts = self.counts
+        stride = -(-len(counts.contexts) * self.space.n_to // _MONITORED)
+        probs = self.transition_probs(counts.contexts[np.argsort(-counts.totals)[::stride]])
+        return np.hstack([self.contribution, probs.reshape(self.size, -1)])
+
+    def describe(self) -> list[str]:
+        return [self._describe("contributions", ("lag",), self.contribution)]
+
+
+class MTDgEstimator(Estimator):
+    """NUTS, which "lifted" runs along a straightened ridge; "adaptive" does if that is long."""
+
+    sample_methods = ("adaptive", "lifted", "nuts")
+    n_random_starts = 1
+    flat_settings = {"concentration": 1.0, "weight_concentration": 1.0}
+
+    def check(self) -> None:
+        _check_table(self)
+
+    def modes(self, extra: float = 0.0) -> Modes:
+        # The likelihood is concave in weight × transition, so only a prior makes more modes.
+        is_flat = not extra and self.model.concentration == self.model.weight_concentration == 1
+        n_random = None if is_flat else self.n_random_starts
+        return lag_modes(self.model, self.counts, self.priors, extra, n_random)
+
+    def draw(self, method: str, sampling: Sampling) -> Draws:
+        if method != "nuts" and min(len(self.model.lags), self.space.n_to) > 1:
+            from bayesmc.models.lag_mixture.lifted import Ridge
+
+            ridge = Ridge(self)
+            if method == "lifted" or ridge.length >= _LONG_RIDGE:
+                return ridge.sample(sampling)
+        return super().draw("nuts", sampling)
+
+    def predictor(self, draws: Draws) -> Predictor:
+        return MTDgPredictor(self, draws)
+
+    def n_params(self, predictor: Predictor, convention: str) -> int:
+        return (self.space.n_to - 1) * (1 + len(self.model.lags) * (self.space.n_from - 1))
+
+
+def _check_table(estimator: Estimator) -> None:
+    model, space = estimator.model, estimator.space
+    # EM holds ten such tables.
+    size = 10 * len(model.lags) * space.n_from * space.n_to
+    check_size(f"Fitting {model.name}", size, "Try fewer lags, or MC(1).")

@@ -1,0 +1,96 @@
+"""How a mixture is fitted and sampled."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmc.arrays import check_size
+from bayesmc.data.cells import Cells
+from bayesmc.errors import InputError
+from bayesmc.inference.draws import Draws, Sampling
+from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes, Observed
+from bayesmc.models.mixture.em import component_order, mixture_modes
+from bayesmc.models.mixture.patterns import Patterns
+from bayesmc.models.mixture.predictor import MixturePredictor
+from bayesmc.results.predictor import Predictor
+
+if TYPE_CHECKING:
+    from bayesmc.models.observations import Observations
+
+# Terms in one gradient, past which NUTS would take many hours.
+MAX_TERMS = 2 * 10**7
+
+
+class MixtureEstimator(Estimator):
+    """EM from many starts, and NUTS with the components summed out and then relabelled."""
+
+    n_random_starts = 8
+    flat_settings = {"concentration": 1.0, "weight_concentration": 1.0}
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        return Patterns.of(Cells.of(self.counts), self.space.n_to)
+
+    @cached_property
+    def _component(self) -> Estimator:
+        return self.model.model.estimator(self.context_counts)
+
+    @property
+    def has_fixed_prior(self) -> bool:
+        return self.knows_prior
+
+    def coords(self, dims: Iterable[str]) -> dict[str, Any]:
+        return super().coords(dims) | {"component": range(self.model.components)}
+
+    def check(self) -> None:
+        self._component.check()
+        name, n_sequences = self.model.name, len(self.patterns.of_sequence)
+        if n_sequences < self.model.components:
+            raise InputError(
+                f"{name} sorts whole sequences into components, and these data have only "
+                f"{n_sequences:,} to score. Pass more sequences, or ask for fewer components."
+            )
+        # Each of EM's starts holds five tables of rows and one of members, for each component.
+        size = 5 * len(self.context_counts.contexts) * self.space.n_to + len(self.patterns.repeats)
+        check_size(f"Fitting {name}", 30 * self.model.components * size, "Try fewer components.")
+
+    def check_sampling(self, method: str, sampling: Sampling) -> None:
+        if (terms := self.patterns.counts.nnz * self.model.components) > MAX_TERMS:
+            raise InputError(
+                f"{self.model.name} has {terms:,} terms on these data, and NUTS takes at most "
+                f"{MAX_TERMS:,}. Use fit, or fewer sequences or components."
+            )
+        super().check_sampling(method, sampling)
+
+    def modes(self, extra: float = 0.0) -> Modes:
+        rows = self.priors["transition"]
+        pseudo_members = self.model.weight_concentration + extra - 1
+        return mixture_modes(self.patterns, (rows + extra - 1) * (rows > 0), pseudo_members)
+
+    def align(self, draws: Draws) -> Draws:
+        order = component_order(draws.values["transition"], draws.values["weights"], self.patterns)
+        each, dims = np.arange(draws.size)[:, None], draws.dims | self.model.parameters
+        values = {
+            name: value[each, order] if dims[name][:1] == ("component",) else value
+            for name, value in draws.values.items()
+        }
+        latent = {name: value[each, order] for name, value in draws.latent.items()}
+        return replace(draws, values=values, latent=latent)
+
+    def predictor(self, draws: Draws) -> Predictor:
+        return MixturePredictor(self, draws)
+
+    def observations(self, observed: Observed) -> "Observations":
+        from bayesmc.models.mixture.observations import SequenceObservations
+
+        return SequenceObservations(self, observed)
+
+    def n_params(self, predictor: Predictor, convention: str) -> int | None:
+        if convention == "paper":
+            simplexes = (predictor.draws.values[name] for name in self.model.parameters)
+            return sum(int(((rows >= PAPER_ZERO).sum(axis=-1) - 1).sum()) for rows in simplexes)
+        each = self._component.n_params(predictor, convention)
+        return each if each is None else self.model.components * (each + 1) - 1

@@ -1,0 +1,131 @@
+"""A mixture's predictor, whose likelihood has a term for each sequence."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmc.arrays import ALL, DrawIndex, Floats, Ints, blocks, check_size, log, logsumexp, softmax
+from bayesmc.data.cells import Cells
+from bayesmc.data.counts import Counts
+from bayesmc.errors import InputError
+from bayesmc.inference import criteria
+from bayesmc.inference.criteria import Pointwise
+from bayesmc.inference.draws import Draws
+from bayesmc.models.mixture.patterns import Patterns, log_joint
+from bayesmc.models.row_predictors import ConjugatePredictor, StoredRowsPredictor
+from bayesmc.models.user_values import TOLERANCE
+from bayesmc.parallel import thread_map
+from bayesmc.results.predictor import Predictor, Variables
+
+_MOST_SHOWN = 12
+
+
+class MixturePredictor(Predictor):
+    weights_name = "weights"
+
+    def __init__(self, estimator: Any, draws: Draws) -> None:
+        super().__init__(estimator, draws)
+        weights = self.component_weights
+        if weights.min() < 0 or not np.allclose(weights.sum(axis=1), 1, atol=TOLERANCE):
+            raise InputError("The weights of a mixture must be probabilities that sum to 1.")
+        self.components = [self._component(number) for number in range(weights.shape[1])]
+
+    def _component(self, number: int) -> StoredRowsPredictor:
+        draws = replace(
+            self.draws,
+            values={"transition": self.draws.values["transition"][:, number]},
+            latent={name: rows[:, number] for name, rows in self.draws.latent.items()},
+            seed=self.draws.seed + (number << 32),
+        )
+        return StoredRowsPredictor(self.estimator, draws, self.context_counts)
+
+    @property
+    def component_weights(self) -> Floats:
+        return self.draws.values["weights"]
+
+    def transition_probs(
+        self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
+    ) -> Floats:
+        return self.components[component].transition_probs(contexts, draws)
+
+    def mean_probs(self, contexts: Ints) -> Floats:
+        pairs = zip(self.components, self.component_weights.T, strict=True)
+        means = [own.mean_probs(contexts, weights) for own, weights in pairs]
+        return np.average(means, axis=0, weights=self.component_weights.mean(axis=0))
+
+    def _shorter(self, counts: Counts, draws: Draws) -> Predictor:
+        return ConjugatePredictor(self.estimator, draws, counts)
+
+    def prior_share(self, contexts: Ints) -> Floats:
+        """As if the components shared each context's observations equally."""
+        share, n = self.components[0].prior_share(contexts), len(self.components)
+        return share * n / (1 + share * (n - 1))
+
+    def unit_counts(self, cells: Cells) -> Ints:
+        return np.ones(np.count_nonzero(np.diff(cells.contexts[:, 0], prepend=-1)), dtype=int)
+
+    def map_log_likelihood[R](self, cells: Cells, function: Callable[[Floats], R]) -> list[R]:
+        patterns = self._patterns(cells)
+        return self._map_joint(patterns, patterns.of_sequence, lambda x: function(_summed(x)))
+
+    def log_predictive(self, cells: Cells) -> Floats:
+        patterns = self._patterns(cells)
+        parts = self._map_joint(patterns, None, lambda joint: criteria.log_mean(_summed(joint)))
+        return np.concatenate(parts)[patterns.of_sequence]
+
+    @cached_property
+    def pointwise(self) -> Pointwise:
+        patterns = self.estimator.patterns
+        parts = self._map_joint(patterns, None, lambda joint: criteria.pointwise(_summed(joint)))
+        return Pointwise.joined(parts).take(patterns.of_sequence)
+
+    def membership(self, cells: Cells, n_sequences: int) -> Floats:
+        shares = np.tile(self.component_weights.mean(axis=0), (n_sequences, 1))
+        if len(cells.row):
+            patterns = self._patterns(cells)
+            parts = self._map_joint(patterns, None, lambda joint: softmax(joint, 1).mean(axis=0).T)
+            shares[patterns.sequences] = np.concatenate(parts)[patterns.of_sequence]
+        return shares
+
+    def _patterns(self, cells: Cells) -> Patterns:
+        is_fitted = cells.are(self.counts)
+        return self.estimator.patterns if is_fitted else Patterns.of(cells, self.space.n_to)
+
+    def _map_joint[R](
+        self, patterns: Patterns, chosen: Ints | None, function: Callable[[Floats], R]
+    ) -> list[R]:
+        """`function` of `log_joint` [draw, component, pattern], for `chosen` patterns or all."""
+        chosen = np.arange(patterns.counts.shape[0]) if chosen is None else chosen
+        used, n_to = np.flatnonzero(patterns.counts.sum(axis=0)), self.space.n_to
+        weights = log(self.component_weights)
+        check_size("Scoring these sequences", len(used) * weights.size, "Score fewer at a time.")
+        # The entry varies slowest, as the sparse product reads it.
+        logs = np.empty((len(used), *weights.shape))
+        for part in blocks(len(used), self.size * n_to):
+            contexts, row = np.unique(used[part] // n_to, return_inverse=True)
+            for number, component in enumerate(self.components):
+                rows = component.transition_probs(patterns.contexts[contexts])
+                logs[part, :, number] = log(rows[:, row, used[part] % n_to]).T
+        counts, log_rows = patterns.counts[:, used], logs.reshape(len(used), -1).T
+
+        def apply(part: slice) -> R:
+            return function(log_joint(counts[chosen[part]], log_rows, weights))
+
+        return thread_map(apply, blocks(len(chosen), weights.size))
+
+    def variables(self) -> Variables:
+        return self.stored_variables()
+
+    def describe(self) -> list[str]:
+        shown = [f"{weight:.3f}" for weight in self.component_weights.mean(axis=0)]
+        if len(shown) > _MOST_SHOWN:
+            shown[_MOST_SHOWN:] = ["…"]
+        return [f"component weights: {', '.join(shown)}"]
+
+
+def _summed(joint: Floats) -> Floats:
+    """log P(sequence) [pattern, draw], with the component summed out."""
+    return np.ascontiguousarray(logsumexp(joint, 1)[:, 0].T)

@@ -1,0 +1,236 @@
+"""`count`: data of any size as Counts, a chunk at a time, on a Dask cluster if there is one."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from natsort import natsorted
+
+from bayesmc.arrays import blocks
+from bayesmc.data.counts import Counts
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.windows import lags_from, ordered_keys
+from bayesmc.errors import InputError, whole_number
+from bayesmc.progress import progress
+from bayesmc.readers.cells import tidy
+from bayesmc.readers.chunks import Raw, file_chunks, needed_columns
+from bayesmc.readers.files import is_file
+from bayesmc.readers.merge_counts import CountMerger
+from bayesmc.readers.options import Options, as_list
+from bayesmc.readers.partial_counts import PartialCounts, Plan, count_chunk
+from bayesmc.readers.table import Table
+
+# A row group, the schema to read it with, and the columns to read.
+type RowGroup = tuple[Any, pa.Schema, list[str]]
+
+
+def count(
+    source: Any,
+    order: int | None = None,
+    *,
+    lags: Iterable[int] | None = None,
+    by: str | Iterable[str] = (),
+    condition_on: int | None = None,
+    chunk_size: int = 2**21,
+    progressbar: bool = True,
+    **options: Any,
+) -> Counts:
+    """Count data that need not fit in memory. The result is that of `Counts(read(source), ...)`.
+
+    Parameters
+    ----------
+    source
+        A file; a folder of Parquet files, taken in natural order; a Dask DataFrame; or an iterable
+        of chunks. Chunks that are frames are consecutive rows of one table, and flat arrays or
+        lists are consecutive parts of one sequence. Folders and Dask DataFrames are counted on
+        the current Dask cluster, if there is one.
+    order, lags, by, condition_on
+        As for `Counts`.
+    chunk_size
+        About how many cells of a file to hold at a time.
+    progressbar
+        Show progress on a terminal.
+    **options
+        Those of `read`, such as `state`, `id` and `time`. Each sequence's rows must lie together
+        and in time order; data in which they cannot be joined are refused.
+
+    Returns
+    -------
+    Counts
+        What `fit`, `sample` and `compare` take in place of sequences.
+
+    Examples
+    --------
+    >>> count(iter([[1, 1, 2], [2, 1]]), 1).to_frame()
+       lag_1  state  count
+    0      1      1      1
+    1      1      2      1
+    2      2      1      1
+    3      2      2      1
+    """
+    keys = ordered_keys([*as_list(by), *lags_from(order, lags)])
+    if condition_on is not None:
+        condition_on = whole_number("condition_on", condition_on)
+    plan = Plan(keys, condition_on, Options.of(options))
+    counts_by_chunk = _partial_counts(source, plan, whole_number("chunk_size", chunk_size, 1))
+    merger = CountMerger(plan)
+    with progress("Counting", show=progressbar):
+        for counts in counts_by_chunk:
+            merger.add(counts)
+    return merger.total()
+
+
+def _partial_counts(source: Any, plan: Plan, size: int) -> Iterator[PartialCounts]:
+    if hasattr(source, "to_delayed"):
+        return _from_dask(source, plan)
+    if isinstance(source, str | PathLike) and Path(source).expanduser().is_dir():
+        return _from_folder(Path(source).expanduser(), plan, size)
+    if is_file(source):
+        return _in_turn(file_chunks(source, plan.options, 8 * size), plan)
+    if isinstance(source, np.ndarray) and source.ndim:
+        parts = blocks(len(source), source[:1].size, size)
+        return _in_turn((source[part] for part in parts), plan)
+    if isinstance(source, Sequences) or hasattr(source, "columns") or hasattr(source, "to_frame"):
+        return _in_turn([source], plan)
+    if isinstance(source, Mapping | Set) or not isinstance(source, Iterable):
+        raise InputError(
+            f"Cannot count a {type(source).__name__}. Give a file, a folder of Parquet files, "
+            "a Dask DataFrame or an iterable of chunks."
+        )
+    return _in_turn(map(_not_a_label, source), plan)
+
+
+def _not_a_label(chunk: Any) -> Any:
+    if np.isscalar(chunk) or isinstance(chunk, PathLike):
+        raise InputError(
+            f"A chunk is an array, a list or a frame, not {chunk!r:.60}. A list of labels goes to "
+            "bayesmc.Counts; for several files, count each and add the counts with +."
+        )
+    return chunk
+
+
+def _on_grid(plan: Plan, counts: PartialCounts) -> Plan:
+    """The plan with the time grid that the first chunk shows, to which the rest are held."""
+    if counts.timeline is None or counts.timeline.grid is None:
+        return plan
+    return replace(plan, options=replace(plan.options, step=counts.timeline.grid))
+
+
+def _in_turn(chunks: Iterable[Raw], plan: Plan) -> Iterator[PartialCounts]:
+    for chunk in chunks:
+        if (counts := count_chunk(chunk, plan)) is not None:
+            plan = _on_grid(plan, counts)
+            yield counts
+
+
+def _count_part(load: Callable[[Any], Iterable[Raw]], part: Any, plan: Plan) -> list[PartialCounts]:
+    return list(_in_turn(load(part), plan))
+
+
+def _spread(
+    load: Callable[[Any], Iterable[Raw]], parts: list[Any], plan: Plan
+) -> Iterator[PartialCounts]:
+    """The partial counts of each of `parts`, in order, counted by Dask."""
+    import dask
+
+    task, client = dask.delayed(_count_part), _client()
+    while parts and plan.options.time is not None and plan.options.step is None:
+        first = task(load, parts.pop(0), dask.delayed(plan, traverse=False)).compute()
+        yield from first
+        if first:
+            plan = _on_grid(plan, first[0])
+            break
+    tasks = [task(load, part, dask.delayed(plan, traverse=False)) for part in parts]
+    if client is None:
+        for counts_by_chunk in dask.compute(*tasks):
+            yield from counts_by_chunk
+        return
+    futures = client.compute(tasks)[::-1]
+    try:
+        while futures:
+            yield from futures.pop().result()
+    finally:
+        client.cancel(futures)
+
+
+def _client() -> Any:
+    """The current Dask client, if any. There can be none unless its package is imported."""
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def _alone(part: Any) -> list[Any]:
+    return [part]
+
+
+def _needed(empty: Any, names: Iterable[Any], plan: Plan) -> list[Any]:
+    """Those of `names` that counting needs, judged by an `empty` frame with these columns."""
+    table = Table.from_frame(empty).with_index(plan.options.names)
+    needed = needed_columns(table, plan.options, plan.by)
+    return [name for name in names if tidy(str(name)) in needed]
+
+
+def _from_dask(source: Any, plan: Plan) -> Iterator[PartialCounts]:
+    if isinstance(getattr(source, "_meta", None), pd.DataFrame):
+        source = source[_needed(source._meta, source.columns, plan)]
+    elif getattr(source, "ndim", 1) != 1:
+        source = source.rechunk({1: -1})
+    parts = source.to_delayed()
+    return _spread(_alone, parts if isinstance(parts, list) else list(parts.flat), plan)
+
+
+def _from_folder(folder: Path, plan: Plan, size: int) -> Iterator[PartialCounts]:
+    from pyarrow.dataset import dataset
+
+    paths = [path for end in ("parquet", "parq", "pq") for path in folder.rglob(f"*.{end}")]
+    paths = [p for p in paths if not any(n[0] in "._" for n in p.relative_to(folder).parts)]
+    if not paths:
+        raise InputError(f"The folder {folder} holds no .parquet files.")
+    try:
+        files = dataset(
+            natsorted(str(path.absolute()) for path in paths),
+            partitioning="hive",
+            partition_base_dir=str(folder.absolute()),
+        )
+        groups = [group for file in files.get_fragments() for group in _groups(file, files, plan)]
+        load = partial(_batches, size)
+        if _client() is None:
+            yield from _in_turn((batch for group in groups for batch in load(group)), plan)
+        else:
+            yield from _spread(load, groups, plan)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"Cannot read the Parquet files of {folder} as one table: {error}"
+        ) from None
+
+
+def _groups(file: Any, files: Any, plan: Plan) -> list[RowGroup]:
+    """The row groups of one of `files`. Each keeps its file's own column names and types."""
+    from pyarrow.dataset import get_partition_keys
+
+    if not file.metadata.num_rows:
+        return []
+    schema = file.physical_schema
+    for name in get_partition_keys(file.partition_expression):
+        if name not in schema.names:
+            schema = schema.append(files.schema.field(name))
+    try:
+        columns = _needed(schema.empty_table(), schema.names, plan)
+    except InputError as error:
+        raise InputError(f"In {file.path}: {error}") from None
+    return [(fragment, schema, columns) for fragment in file.split_by_row_group()]
+
+
+def _batches(size: int, group: RowGroup) -> Iterable[Any]:
+    fragment, schema, columns = group
+    rows = max(1, size // len(columns))
+    return fragment.to_batches(schema, columns=columns, batch_size=rows, batch_readahead=1)

@@ -1,0 +1,227 @@
+"""A time column as numbers or datetimes, however it is spelt."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from bayesmc.errors import InputError
+from bayesmc.readers.cells import by_blocks, cast, first_row, is_text, numbers
+from bayesmc.readers.options import Options, option
+
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
+_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+_PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+class Times(NamedTuple):
+    """Instants [row], and what the local clock showed at them, where that differs."""
+
+    values: NDArray[Any]
+    local: NDArray[Any] | None = None
+
+    def take(self, rows: Any) -> "Times":
+        return Times(self.values[rows], None if self.local is None else self.local[rows])
+
+    def then(self, other: "Times") -> "Times":
+        clocks = [t.values if t.local is None else t.local for t in (self, other)]
+        return Times(np.concatenate([self.values, other.values]), np.concatenate(clocks))
+
+    def calendar(self) -> dict[str, Any]:
+        """The local hour, weekday and month [row] of datetimes."""
+        if self.values.dtype.kind != "M":
+            return {}
+        clock = self.values if self.local is None else self.local
+        hours, weekdays, months = np.empty((3, len(clock)), dtype=np.int8)
+
+        def fill(part: slice) -> None:
+            hour = ticks(clock[part]) // 3_600_000_000
+            day = hour // 24
+            hours[part] = hour - 24 * day
+            span = np.arange(day.min(), day.max() + 1)
+            day -= span[0]
+            # Day 0, the first of January 1970, was a Thursday.
+            weekdays[part] = ((span + 3) % 7).astype(np.int8).take(day)
+            month = ticks(span.astype("M8[D]").astype("M8[M]"))
+            months[part] = (month % 12 + 1).astype(np.int8).take(day)
+
+        by_blocks(fill, len(clock))
+        named = pd.Categorical.from_codes(weekdays, WEEKDAYS, ordered=True, validate=False)
+        return {"hour": hours, "weekday": named, "month": months}
+
+
+def ticks(values: NDArray[Any]) -> NDArray[Any]:
+    """Times as plain numbers, which NumPy compares faster than datetimes."""
+    return values.view(np.int64) if values.dtype.kind == "M" else values
+
+
+def read_times(column: pd.Series, options: Options) -> Times:
+    if column.hasnans:
+        raise InputError(
+            f"{first_row(column, column.isna())}. Give every row a time, or drop the row."
+        )
+    times = _parse(column, options)
+    values = times.values
+    if values.dtype.kind != "i" and (wrong := ~np.isfinite(values)).any():
+        raise InputError(
+            f"{first_row(column, wrong)}, which is not a date or a number like the others. Correct "
+            f"it, or give the dates' form, as in {option('date_format', '%d.%m.%Y')}."
+        )
+    return times
+
+
+def _parse(column: pd.Series, options: Options) -> Times:
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        return Times(column.array.codes.astype(np.int64))
+    if isinstance(dtype, pd.PeriodDtype):
+        return _instants(column.dt.to_timestamp())
+    if dtype.kind == "M":
+        return _instants(column)
+    if dtype.kind == "m":
+        return Times(column.dt.total_seconds().to_numpy())
+    if options.date_format is None:
+        if dtype.kind in "iuf":
+            return _unpacked(numbers(column, options))
+        if is_text(column):
+            if (fast := cast(column, pa.int64(), pa.float64())) is not None:
+                return _unpacked(fast)
+            if (fast := cast(column, pa.timestamp("us"))) is not None:
+                return Times(fast)
+            if (fast := cast(column, pa.timestamp("us", "UTC"))) is not None:
+                if all(
+                    by_blocks(lambda part: column.iloc[part].str.endswith("Z").all(), len(column))
+                ):
+                    return Times(fast)
+                clock = column.str.replace(_OFFSET, r"\1", regex=True)
+                return Times(fast, cast(clock, pa.timestamp("us")))
+    codes, cells = pd.factorize(column.astype("str"))
+    return _spelt(pd.Series(cells, name=column.name).str.strip(), options).take(codes)
+
+
+def _instants(column: pd.Series) -> Times:
+    index = pd.DatetimeIndex(column).as_unit("us")
+    if index.tz is None:
+        return Times(index.to_numpy())
+    return Times(index.tz_convert(None).to_numpy(), index.tz_localize(None).to_numpy())
+
+
+def _unpacked(values: NDArray[Any]) -> Times:
+    """Numbers as they are, unless all of them are dates such as 20240131."""
+    digits = str(values[0])
+    if values.dtype.kind == "i" and len(digits) in _PACKED and "18" <= digits < "21":
+        for some in (values[:200], values):
+            codes, cells = pd.factorize(some)
+            text = pd.Series(cells).astype("str")
+            dates = pd.to_datetime(text, format=_PACKED[len(digits)], errors="coerce")
+            if dates.hasnans or (text.str.len() != len(digits)).any():
+                return Times(values)
+        return _instants(dates).take(codes)
+    return Times(values)
+
+
+def _spelt(text: pd.Series, options: Options) -> Times:
+    """Distinct cells in any form but plain numbers and ISO dates."""
+    if options.date_format is None:
+        if text.str.fullmatch(r"[+-]?\d+([.,]\d+)?").mean() > 0.5:
+            return Times(numbers(text, options))
+        if text.str.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?").all():
+            clock = text.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
+            return Times(pd.to_timedelta(clock).dt.total_seconds().to_numpy())
+        if text.str.fullmatch(r"\d{4}[ -]?Q[1-4]").all():
+            quarters = pd.PeriodIndex(text.str[:4] + text.str[-2:], freq="Q")
+            return _instants(quarters.to_timestamp().to_series())
+        if text.str.fullmatch(r"[A-Za-z]{3}[.-]\d\d").all():
+            month, number = text.str[:3], text.str[4:]
+            # From row to row, a day changes more often than its month, and a year less often.
+            changes = [part.ne(part.shift()).sum() for part in (month, number)]
+            days = 1 < changes[0] < changes[1] and number.between("01", "31").all()
+            dates = _dates(month + "-" + number, "%b-%d" if days else "%b-%y")
+            if not np.isnat(dates).any():
+                return Times(dates)
+        if text.str.fullmatch(r"\D+\d+").all() and text.str.rstrip("0123456789").nunique() == 1:
+            return Times(text.str.replace(r"\D", "", regex=True).astype(np.int64).to_numpy())
+        text = _month_first(text, options.dayfirst)
+    instants = _dates(text, options.date_format)
+    clock = text.str.replace(_OFFSET, r"\1", regex=True)
+    zoned = clock.ne(text)
+    if options.date_format is not None or not zoned.any():
+        return Times(instants)
+    if not zoned.all():
+        raise InputError(
+            f"In column {text.name!r}, {text[zoned].iloc[0]!r} has a time zone and "
+            f"{text[~zoned].iloc[0]!r} has none. Write all the times in one way."
+        )
+    return Times(instants, _dates(clock, None))
+
+
+def _dates(text: pd.Series, form: str | None) -> NDArray[Any]:
+    """Distinct dates, in the file's order, whether their years are whole, short or left out."""
+    values = _parsed(text, form)
+    whole = "%y" not in (form or "") and text.str.contains(r"\d{4}").any()
+    if whole or np.isnat(values).any():
+        return values
+    years = ticks(values.astype("M8[Y]")) + 1970
+    if years.max() > 1900:
+        return _in_one_century(values, years, text)
+    if (values[1:] < values[:-1]).any() and np.ptp(values) > np.timedelta64(183, "D"):
+        raise InputError(
+            f"In column {text.name!r}, dates such as {text.iloc[0]!r} have no year, so their order "
+            f"is unclear. Add the year, or leave out {option('time')} if the rows are in order."
+        )
+    return values
+
+
+def _in_one_century(values: NDArray[Any], years: NDArray[Any], text: pd.Series) -> NDArray[Any]:
+    """Dates with two-digit years, in the shortest span that fits them, ending in 1950 to 2049."""
+    seen = np.unique(years % 100)
+    gaps = np.diff(seen, append=seen[0] + 100)
+    if gaps.max() <= 50 and np.count_nonzero(2 * gaps > gaps.max()) > 1:
+        raise InputError(
+            f"In column {text.name!r}, dates such as {text.iloc[0]!r} have two-digit years, and "
+            "their centuries are unclear. Write the years with four digits."
+        )
+    last = 1950 + (seen[gaps.argmax()] - 50) % 100
+    shifts = last - (last - years) % 100 - years
+    months = values.astype("M8[M]")
+    return (months + (12 * shifts).astype("m8[M]")) + (values - months)
+
+
+def _parsed(text: pd.Series, form: str | None) -> NDArray[Any]:
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            dates = pd.to_datetime(text, format=form, errors="coerce", utc=True)
+    except ValueError as error:
+        raise InputError(f"Cannot read dates as {form!r}: {error}.") from None
+    values = _instants(dates).values.copy()
+    if form is None and dates.hasnans:
+        values[dates.isna()] = _parsed(text[dates.isna()], "mixed")
+    return values
+
+
+def _month_first(text: pd.Series, dayfirst: bool | None) -> pd.Series:
+    """Dates such as 31.01.2024 as 01/31/2024, all in the one order that fits them."""
+    dated = text[text.str.contains(_DAY_AND_MONTH.replace("(", "(?:"))]
+    first, second = (
+        dated.str.replace(_DAY_AND_MONTH + ".*", part, regex=True).astype(int)
+        for part in (r"\1", r"\2")
+    )
+    if dayfirst is None:
+        dayfirst = bool((first > 12).any())
+        if not dayfirst and (second <= 12).all() and (first != second).any():
+            raise InputError(
+                f"In column {text.name!r}, dates such as {dated[first != second].iloc[0]!r} could "
+                f"be day-first or month-first. Say {option('dayfirst', True)} or "
+                f"{option('dayfirst', False)}."
+            )
+    if (wrong := (second if dayfirst else first) > 12).any():
+        raise InputError(
+            f"In column {text.name!r}, {dated[wrong].iloc[0]!r} is not a "
+            f"{'day' if dayfirst else 'month'}-first date. Write all the dates in one order, "
+            f"and check {option('dayfirst')}."
+        )
+    return text.str.replace(_DAY_AND_MONTH, r"\2/\1/\3" if dayfirst else r"\1/\2/\3", regex=True)

@@ -1,0 +1,98 @@
+"""Tables with a sequence per row: across columns, or in one cell."""
+
+import re
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.arrays import Ints
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import StateSpace, translate
+from bayesmc.errors import InputError
+from bayesmc.readers.cells import factorize_cells, first_row, frequencies, grouping, name_key
+from bayesmc.readers.ids import identify
+from bayesmc.readers.labels import Labeller
+from bayesmc.readers.lines import split_cells
+from bayesmc.readers.options import Options, option
+from bayesmc.readers.table import Table
+
+
+def encode_columns(table: Table, names: list[str], labeller: Labeller) -> tuple[Ints, StateSpace]:
+    """The codes [row, column] of several columns that share their states."""
+    columns = [table.frame[name] for name in names]
+    if all(column.dtype == columns[0].dtype for column in columns):
+        stacked = pd.concat(columns, ignore_index=True)
+    else:
+        known: dict[Hashable, int] = {}
+        parts = [
+            translate(codes, [known.setdefault(cell, len(known)) for cell in cells], len(known))
+            for codes, cells in map(factorize_cells, columns)
+        ]
+        categories = pd.Index(list(known), dtype=object, tupleize_cols=False)
+        stacked = pd.Series(pd.Categorical.from_codes(np.concatenate(parts), categories))
+    rows = table.frame.index
+    codes, space = labeller.encode(
+        stacked, table.typed, lambda at: (rows[at % len(rows)], names[at // len(rows)])
+    )
+    return codes.reshape(len(names), -1).T, space
+
+
+def read_wide(table: Table, options: Options, labeller: Labeller) -> Sequences:
+    """Missing cells at the end of a row are padding: the sequence is just shorter."""
+    others = table.find_all(options.id) + table.find_all(options.frequency)
+    names = [name for name in table.find_all(options.columns or ":") if name not in others]
+    if not names:
+        raise InputError(f"No column is left to hold states. Check {option('columns')}.")
+    codes, space = encode_columns(table, names, labeller)
+    if options.columns in (None, ":") and len(names) > 1 and _holds_ids(names[0], codes):
+        raise InputError(
+            f"Column {names[0]!r} looks like ids, not states. Say {option('id', names[0])}, or "
+            f"if it does hold states, {option('columns', f'{names[0]}:{names[-1]}')}."
+        )
+    held = codes >= 0
+    lengths = np.where(held.any(axis=1), len(names) - held[:, ::-1].argmax(axis=1), 1)
+    codes = codes[np.arange(len(names)) < lengths[:, None]]
+    data = Sequences.from_codes(codes, np.append(0, np.cumsum(lengths)), space)
+    return _described(data, table, names, options)
+
+
+def _holds_ids(name: str, codes: Ints) -> bool:
+    """Whether the first column of `codes` [row, column] is named as ids are, or is like them."""
+    if re.fullmatch(r"(.*[ _.])?id", name_key(name)):
+        return True
+    first, rest = codes[:1000, 0], codes[:1000, 1:]
+    unique = len(np.unique(first)) == len(first) > 4
+    return unique and len(np.unique(rest)) < len(first) and not np.isin(first, rest).all()
+
+
+def read_joined(table: Table, state: str, options: Options, labeller: Labeller) -> Sequences:
+    if options.time is not None:
+        raise InputError(
+            f"With {option('split_on')} a cell is a whole sequence, so it has no time."
+        )
+    if len(table.names) == 1:
+        table = table.with_frame(table.frame.dropna())
+    data = split_cells(table.frame[state].astype("str").fillna(""), options.split_on, labeller)
+    return _described(data, table, [state], options)
+
+
+def _described(data: Sequences, table: Table, used: list[str], options: Options) -> Sequences:
+    """`data` with the id, the frequency and the other columns of each row."""
+    ids = frequency = None
+    if id_names := table.find_all(options.id):
+        ids = identify(table, id_names)[2]
+        if len(ids) < len(data):
+            again = table.frame.duplicated(id_names).to_numpy()
+            raise InputError(
+                f"{first_row(table.frame[id_names[0]], again)}, an id that is already in use. Each "
+                f"row is a sequence: give each its own id, or leave out {option('id')}."
+            )
+    if options.frequency is not None:
+        frequency = frequencies(table[options.frequency], options)
+        used = [*used, table.find(options.frequency)]
+    others = set(table.named).difference(used)
+    kept = {
+        name: grouping(table.frame[name], table.typed) for name in table.named if name in others
+    }
+    return data.replace(ids=ids, frequency=frequency, per_sequence=kept)

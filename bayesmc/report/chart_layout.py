@@ -1,0 +1,144 @@
+"""The geometry of the page's charts, in percent of their frames, so that they fit any width."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, floor, log10
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesmc.arrays import Floats
+from bayesmc.report.spread import Spread
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis from `low` to `high`, on which `logarithmic` places log(1 + value)."""
+
+    low: float
+    high: float
+    marked: tuple[float, ...]
+    logarithmic: bool = False
+
+    @classmethod
+    def linear(cls, *values: Any) -> Self:
+        """An axis that holds all the finite `values`, with round ticks."""
+        held = _finite(values)
+        low, high = float(held.min()), float(held.max())
+        high = high if high > low else low + max(1, abs(low))
+        power = 10.0 ** floor(log10((high - low) / 5))
+        step = next(power * k for k in (1, 2, 5, 10, 20) if (high - low) / (power * k) <= 5)
+        margin = 0.03 * (high - low)
+        low, high = low - margin if low else 0, high + margin
+        numbers = range(ceil(low / step), floor(high / step) + 1)
+        return cls(low, high, tuple(step * number for number in numbers))
+
+    @classmethod
+    def counting(cls, *values: Any) -> Self:
+        """An axis from 0, which is logarithmic if the `values` span orders of magnitude."""
+        held = _finite(values)
+        if held.max() <= 100 or held.max() <= 20 * held.min():
+            return cls.linear(0, held)
+        digits = floor(log10(held.max()))
+        powers = range(stride := ceil(digits / 4), digits + 1, stride)
+        return cls(0, 1.3 * held.max(), (0, *(10.0**power for power in powers)), logarithmic=True)
+
+    def __call__(self, values: Any) -> Any:
+        """Where `values` lie, in percent."""
+        warp = np.log1p if self.logarithmic else np.asarray
+        inside = warp(np.clip(values, self.low, self.high)) - warp(self.low)
+        return np.round(100 * inside / (warp(self.high) - warp(self.low)), 1).tolist()
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        return [(self(value), _tick_text(value)) for value in self.marked]
+
+
+PROBABILITY = Scale(0, 1, (0, 0.5, 1))
+
+
+def _finite(values: Sequence[Any]) -> Floats:
+    flat = np.concatenate([np.ravel(part) for part in values if part is not None]).astype(float)
+    return flat[np.isfinite(flat)] if np.isfinite(flat).any() else np.zeros(1)
+
+
+def _tick_text(value: float) -> str:
+    for size, suffix in ((1e9, ""), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:g}{suffix}" if suffix else f"{value:.2g}"
+    return f"{value:z.6g}"
+
+
+class Row(NamedTuple):
+    """A line of a chart of intervals. `spread` is a `Spread` of places, in percent."""
+
+    label: str
+    note: str
+    point: float | None
+    spread: Spread | None
+
+
+def rows(
+    scale: Scale,
+    labels: Sequence[Any],
+    notes: Sequence[str],
+    point: Floats | None,
+    spread: Spread | None,
+) -> list[Row]:
+    """A line for each label; `point` and the parts of `spread` are [label]."""
+    absent = [None] * len(labels)
+    points = absent if point is None else scale(point)
+    spreads = absent if spread is None else map(Spread._make, zip(*map(scale, spread), strict=True))
+    return list(map(Row, map(str, labels), notes, points, spreads))
+
+
+class Forest(NamedTuple):
+    """Lines of intervals over one axis."""
+
+    scale: Scale
+    axis: str
+    rows: list[Row]
+
+
+class Curve(NamedTuple):
+    """A line and a band, as the points of SVG shapes in a frame of 100 × 100."""
+
+    name: str
+    line: str
+    band: str
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Lines over evenly spaced points, each with a band if it has one."""
+
+    x_label: str
+    y_label: str
+    x_ticks: list[tuple[float, str]]
+    y: Scale
+    curves: list[Curve]
+
+    @classmethod
+    def of(
+        cls,
+        axes: tuple[str, str],
+        points: Sequence[str],
+        names: Sequence[str],
+        lines: Floats,
+        spread: Spread | None = None,
+    ) -> Self:
+        """`lines` and the parts of `spread` are [name, point]."""
+        y = Scale.linear(lines, *(() if spread is None else (spread.low, spread.high)))
+        # A lone point is drawn across the frame.
+        x = np.linspace(0, 100, max(2, len(points))).round(1).tolist()
+
+        def path(values: Floats) -> list[str]:
+            heights = y(np.broadcast_to(values, len(x)))
+            return [f"{across},{100 - up:.1f}" for across, up in zip(x, heights, strict=True)]
+
+        curves = []
+        for i, name in enumerate(names):
+            band = [] if spread is None else path(spread.low[i]) + path(spread.high[i])[::-1]
+            curves.append(Curve(name, " ".join(path(lines[i])), " ".join(band)))
+        stride = 1 if len(points) < 8 else ceil((len(points) - 1) / 5)
+        return cls(*axes, list(zip(x, points, strict=False))[::stride], y, curves)

@@ -1,0 +1,67 @@
+"""How far each model of a comparison is behind the best."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.comparison.result import Comparison
+from bayesmc.errors import InputError, one_of
+
+# Each criterion's column, its sign as a score, and what a difference in it is called.
+CRITERIA = {
+    "loo": ("elpd_loo", 1, "elpd behind the best by LOO"),
+    "waic": ("elpd_waic", 1, "elpd behind the best by WAIC"),
+    "bic": ("bic", -1, "BIC above the best"),
+    "aic": ("aic", -1, "AIC above the best"),
+    "holdout": ("holdout_score", 1, "held-out score per position behind the best"),
+}
+
+
+def scores(result: Comparison, criterion: str) -> pd.Series:
+    """The finite scores, higher being better. A run that did not converge has no elpd."""
+    (column, sign, _), table = CRITERIA[criterion], result.table
+    if column not in table:
+        return pd.Series(dtype=float)
+    values = sign * table[column].astype(float)
+    if column.startswith("elpd"):
+        values = values[table["rank"].notna()]
+    return values[np.isfinite(values)]
+
+
+def available(result: Comparison) -> list[str]:
+    return [criterion for criterion in CRITERIA if len(scores(result, criterion))]
+
+
+def rank(result: Comparison, criterion: str) -> pd.DataFrame:
+    """Best first: how far `behind` it each model is, the standard `error`, and if it is `close`."""
+    one_of("criterion", criterion, *CRITERIA)
+    values = scores(result, criterion).sort_values(ascending=False, kind="stable")
+    if values.empty:
+        message = f"No model of this comparison has a score by {criterion}."
+        others = ", ".join(available(result))
+        raise InputError(f"{message} It has: {others}." if others else message)
+    frame = pd.DataFrame({"behind": values.iloc[0] - values, "error": np.nan, "close": False})
+    if criterion == "loo":
+        frame["error"] = result.table.get("dse_sequence", result.table["dse"])
+        frame["close"] = frame.index.isin(result.verdict.within_noise)
+    frame.loc[frame.index[0], "close"] = True
+    return frame
+
+
+def by_concentration(result: Comparison) -> pd.DataFrame:
+    """`elpd_loo` [ranked model, concentration]; a model that was not varied keeps its own."""
+    loo, varied = scores(result, "loo"), result.sensitivity
+    if not loo.index.isin(varied.index).any():
+        raise InputError(
+            "No prior was varied in this comparison. Run compare with posteriors and "
+            "sensitivity=True, on models with a fixed concentration."
+        )
+    rows = [varied.loc[name] if name in varied.index else loo[name] for name in loo.index]
+    values = [np.broadcast_to(row, varied.shape[1]) for row in rows]
+    return pd.DataFrame(values, loo.index, varied.columns, dtype=float)
+
+
+def parameters(result: Comparison) -> pd.DataFrame:
+    """Each model's `nominal` and `effective` number of parameters, where it has them."""
+    names = {"n_params": "nominal", "p_loo": "effective"}
+    frame = result.table.reindex(columns=list(names)).rename(columns=names).astype(float)
+    return frame.where(np.isfinite(frame))

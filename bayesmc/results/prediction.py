@@ -1,0 +1,148 @@
+"""Next-state probabilities after histories, which may be short or have gaps.
+
+One step after a whole context needs no chain, whose compiled loops take longer to load than a fit
+takes to run. So they are imported only where they are used.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmc.arrays import Bools, Floats, Ints, check_size
+from bayesmc.chain.group_chain import GroupChain
+from bayesmc.data.labelling import label_draws
+from bayesmc.data.packing import distinct_rows
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import label_index, listing
+from bayesmc.data.windows import POSITION
+from bayesmc.errors import InputError, TooLarge, whole_number
+from bayesmc.results.dynamics import FittedDynamics
+from bayesmc.results.groups import check_fitted, group_codes
+from bayesmc.results.histories import as_histories, as_history, continued, last_states, with_gaps
+from bayesmc.results.predictor import Predictor
+
+type Groups = Mapping[str, Any]
+
+
+def predict(dynamics: FittedDynamics, history: Any, steps: int, groups: Groups) -> xr.DataArray:
+    predictor, space = dynamics.predictor, dynamics.space
+    # A position that is not given, and a component, are read off the whole history.
+    lacks_position = POSITION in dynamics.groupings and POSITION not in groups
+    if whole_number("steps", steps, 1) > 1 or lacks_position or dynamics.n_components > 1:
+        return _by_chain(dynamics.chain_for(groups), history, steps)
+    histories = as_histories([as_history(history, space)], space)
+    if len(with_gaps(histories, dynamics.lags)):
+        with suppress(TooLarge):
+            return _by_chain(dynamics.chain_for(groups), history, 1)
+    contexts = contexts_after(predictor, histories, groups)
+    shorter, kept = _for_known_keys(predictor, contexts[0, len(dynamics.groupings) :] >= 0)
+    probs = shorter.transition_probs(contexts[:, kept])[:, 0]
+    return label_draws(probs, predictor.shape, None, state=space.to_labels)
+
+
+def predict_many(dynamics: FittedDynamics, histories: Any, groups: Groups) -> xr.DataArray:
+    predictor, space = dynamics.predictor, dynamics.space
+    held = as_histories(histories, space)
+    lacks_position = POSITION in dynamics.groupings and POSITION not in groups
+    positions = {POSITION: continued(held).lengths - 1} if lacks_position else {}
+    contexts = contexts_after(predictor, held, {**groups, **positions})
+    check_size("The predictions", len(contexts) * space.n_to, "Ask for fewer at a time.")
+    probs = _from_known_lags(predictor, contexts)
+    if dynamics.n_components > 1 and len(held):
+        _weigh_components(probs, dynamics.chain_for(groups), held)
+    _sum_out_gaps(probs, dynamics, held, contexts, lacks_position)
+    return xr.DataArray(probs, {"state": label_index(space.to_labels)}, ("history", "state"))
+
+
+def contexts_after(predictor: Predictor, histories: Any, groups: Groups) -> Ints:
+    """The context [history, key] that follows each history; -1 at a lag that it lacks."""
+    states = last_states(histories, predictor.space, predictor.model.lags)
+    codes = group_codes(predictor, groups)
+    columns = []
+    for name in predictor.model.groups:
+        if name not in codes:
+            raise InputError(
+                f"{predictor.model.name} has a matrix for each {name}. Say which, with {name}= "
+                f"one of {listing(predictor.counts.levels[name])}."
+            )
+        if np.ndim(codes[name]) and len(codes[name]) != len(states):
+            raise InputError(f"{name}= needs one label, or one for each history.")
+        check_fitted(predictor, name, codes[name])
+        columns.append(np.broadcast_to(codes[name], len(states)))
+    return np.column_stack([*columns, states]) if columns else states
+
+
+def _by_chain(chain: GroupChain, history: Any, steps: int) -> xr.DataArray:
+    from bayesmc.chain import paths
+
+    return paths.predict(chain, history, steps)
+
+
+def _for_known_keys(predictor: Predictor, known: Bools) -> tuple[Predictor, Bools]:
+    """What predicts from the `known` lags [lag, oldest first], and the keys [key] that it reads."""
+    lags = np.array(predictor.model.lags, dtype=int)[known[::-1]]
+    kept = np.concatenate([np.ones(len(predictor.model.groups), dtype=bool), known])
+    return predictor.shorter(tuple(lags.tolist())), kept
+
+
+def _from_known_lags(predictor: Predictor, contexts: Ints) -> Floats:
+    """Mean probabilities [history, to_state], each from the lags that its context holds."""
+    contexts, place = distinct_rows(contexts)
+    known = contexts[:, len(predictor.model.groups) :] >= 0
+    patterns, pattern = distinct_rows(known.view(np.int8))
+    probs = np.empty((len(contexts), predictor.space.n_to))
+    for number, lags in enumerate(patterns.astype(bool)):
+        shorter, kept = _for_known_keys(predictor, lags)
+        probs[pattern == number] = shorter.mean_probs(contexts[pattern == number][:, kept])
+    return probs[place]
+
+
+def _weigh_components(probs: Floats, chain: GroupChain, histories: Sequences) -> None:
+    """Replace `probs` [history, to_state], given what each whole history says of its component."""
+    from bayesmc.chain.horizons import predictive, with_known_past
+
+    data = continued(histories)
+    lasts = data.offsets[1:] - 1
+    known = np.isin(lasts, with_known_past(chain.evidence_of(data), chain.dynamics.order))
+    if not known.any():
+        return
+    for state in range(chain.space.n_to):
+        codes = data.codes.copy()
+        codes[lasts] = state
+        evidence = chain.evidence_of(data.replace(codes=codes))
+        probs[known, state] = predictive(evidence, lasts[known], 1)
+
+
+def _sum_out_gaps(
+    probs: Floats, dynamics: FittedDynamics, histories: Sequences, contexts: Ints, whole: bool
+) -> None:
+    """Replace `probs` [history, to_state] where a lag is missing, and the sum is within limits.
+
+    `contexts` [history, key] give the groups. A `whole` history sets its own position.
+    """
+    if not len(broken := with_gaps(histories, dynamics.lags)):
+        return
+    from bayesmc.chain.paths import latest_context
+
+    def codes_of(number: int) -> Ints:
+        return histories.codes[histories.offsets[number] : histories.offsets[number + 1]]
+
+    alike = defaultdict(list)
+    for number in broken.tolist():
+        codes = codes_of(number)
+        skip = 0 if dynamics.n_components > 1 else latest_context(codes, dynamics.order)
+        alike[contexts[number].tobytes(), codes[skip:].tobytes()].append(number)
+    for numbers in alike.values():
+        groups = dict(zip(dynamics.groupings, contexts[numbers[0]].tolist(), strict=False))
+        if groups.get(POSITION, 0) < 0:  # Pooling gives it a row, but no chain leads there.
+            continue
+        if whole:
+            del groups[POSITION]
+        history = dynamics.space.decode(codes_of(numbers[0]))
+        with suppress(TooLarge):
+            each = _by_chain(GroupChain(dynamics, groups), history, 1).values
+            probs[numbers] = np.nanmean(each.reshape(dynamics.size, -1), axis=0)

@@ -1,0 +1,583 @@
+"""What a Fit and a Posterior share."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmc.arrays import Bools, Seed, seed_from
+from bayesmc.data.counts import Counts
+from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.errors import InputError, whole_number
+from bayesmc.files import PathLike
+from bayesmc.results import prediction, scoring
+from bayesmc.results.datasets import as_dataset
+from bayesmc.results.dynamics import FittedDynamics
+from bayesmc.results.predictor import Predictor
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from bayesmc.chain.completion import Completion
+    from bayesmc.chain.markov_chain import MarkovChain
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A model with one estimate, or many posterior draws, of its parameters."""
+
+    predictor: Predictor
+    settings: dict[str, Any]
+    data: Sequences | None = None
+
+    @property
+    def model(self) -> Any:
+        """The `Model` that was fitted."""
+        return self.predictor.model
+
+    @property
+    def counts(self) -> Counts:
+        """The fitted counts."""
+        return self.predictor.counts
+
+    @property
+    def states(self) -> tuple[Hashable, ...]:
+        """The state labels, markers last."""
+        return self.counts.states
+
+    @property
+    def n_obs(self) -> int:
+        """The number of scored positions."""
+        return self.counts.n_obs
+
+    @property
+    def method(self) -> str:
+        """The optimiser or sampler that gave the parameters."""
+        return self.predictor.draws.method
+
+    @cached_property
+    def params(self) -> xr.Dataset:
+        """The parameters, labelled; from a Posterior, with the dims chain and draw."""
+        return as_dataset(self.predictor, self.predictor.variables())
+
+    @cached_property
+    def markov_chain(self) -> "MarkovChain":
+        """The fitted chain; from a Posterior, its answers gain the dims chain and draw."""
+        return self.chain_for()
+
+    @cached_property
+    def _dynamics(self) -> FittedDynamics:
+        return FittedDynamics(self.predictor, self.data)
+
+    def chain_for(self, **groups: Any) -> "MarkovChain":
+        """The chain of one group.
+
+        It stays in its group, even one that varies in time in the data, such as the hour. It opens
+        from the law of all groups pooled; read the data with `start=True` for each its own.
+
+        Parameters
+        ----------
+        **groups
+            A label for each grouping. With partial pooling it may be one that was not fitted.
+
+        Returns
+        -------
+        MarkovChain
+            From a Posterior, its answers gain the dims chain and draw.
+
+        Examples
+        --------
+        >>> fit = bmc.MC(1, by="sequence").fit([list("abab"), list("aabb")])
+        >>> fit.chain_for(sequence=0).decode(4, given={0: "b"})
+        ['b', 'a', 'b', 'a']
+        """
+        # Its compiled loops take longer to load than a fit takes to run.
+        from bayesmc.chain.markov_chain import MarkovChain
+
+        return MarkovChain(self._dynamics.chain_for(groups))
+
+    def predict(self, history: Any, steps: int = 1, **groups: Any) -> xr.DataArray:
+        """The probability of each state some steps after a history.
+
+        Parameters
+        ----------
+        history
+            The states so far, oldest first. A missing one is summed out. A history that is shorter
+            than the order is predicted from the counts of its shorter context.
+        steps
+            How far ahead.
+        **groups
+            For a grouped model, the group, which is held fixed over the steps. `position` is that
+            of the next state; by default the history is the whole sequence so far.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dim state.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("aabab").predict("b", steps=2).values.round(3)
+        array([0.333, 0.667])
+        """
+        return prediction.predict(self._dynamics, history, steps, groups)
+
+    def predict_many(self, histories: Any, **groups: Any) -> xr.DataArray:
+        """Predict one step after each of many histories; from a Posterior, the mean over draws.
+
+        Parameters
+        ----------
+        histories
+            A list of lists, or an array or frame with a history in each row.
+        **groups
+            One label for all histories, or a list with a label for each.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dims history and state.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("aabab").predict_many([["a"], ["a", "b"]]).values.round(2)
+        array([[0.33, 0.67],
+               [1.  , 0.  ]])
+        """
+        return prediction.predict_many(self._dynamics, histories, groups)
+
+    def forecast(self, history: Any, steps: int, prob: float = 0.9, **groups: Any) -> xr.Dataset:
+        """Predict every horizon, with the fewest states that are likely enough.
+
+        Parameters
+        ----------
+        history, steps, prob
+            As for `MarkovChain.forecast`.
+        **groups
+            For a grouped model, the group, as in `site="north"`.
+
+        Returns
+        -------
+        xarray.Dataset
+            `probability`, `in_set`, `smallest_set`, `coverage` and `most_likely`, by step.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("abcabc").forecast("a", 2)["most_likely"].values.tolist()
+        ['b', 'c']
+        """
+        return self.chain_for(**groups).forecast(history, steps, prob)
+
+    def score(
+        self,
+        data: Any,
+        steps: int = 1,
+        *,
+        condition_on: int | None = None,
+        where: Bools | None = None,
+        **groups: Any,
+    ) -> float:
+        """The mean log predictive probability per scored position.
+
+        A Posterior averages probabilities over draws, then takes logarithms.
+
+        Parameters
+        ----------
+        data
+            Sequences, or for one step also `Counts`.
+        steps
+            How far ahead each position is predicted.
+        condition_on
+            How many positions open each sequence unscored; by default those that the lags need.
+            Beyond one step, that many known states must lead up to each forecast, so that models
+            with the same `condition_on` are scored on the same positions.
+        where
+            bool [position], optional: Score only these positions of the fitted sequences.
+        **groups
+            The group of all of `data`; by default groups come from its columns.
+
+        Returns
+        -------
+        float
+            In nats; higher is better.
+
+        Examples
+        --------
+        >>> round(bmc.MC(1).fit("aabab").score("bab", steps=2), 3)
+        -0.405
+        """
+        if whole_number("steps", steps, 1) == 1:
+            return scoring.score(self.predictor, data, condition_on, where, groups)
+        data = self._sequences(data, "Scoring several steps ahead")
+        return scoring.score_ahead(self._dynamics, data, steps, condition_on, where, groups)
+
+    def log_prob(self, data: Any, **groups: Any) -> xr.DataArray:
+        """The log probability of each whole sequence, opening included, with gaps summed out.
+
+        Parameters
+        ----------
+        data
+            Anything that `Sequences` takes.
+        **groups
+            The group of all of `data`; by default groups come from its columns.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dim sequence.
+
+        Examples
+        --------
+        >>> bmc.MC(0).fit("ab").log_prob([["a", "a"], ["b"]]).values.round(3)
+        array([-1.386, -0.693])
+        """
+        return self.chain_for(**groups).log_prob(self._sequences(data, "log_prob"))
+
+    def membership(self, data: Any = None) -> xr.DataArray:
+        """For a mixture, the probability that each sequence came from each component.
+
+        From a Posterior it is the mean over draws. A sequence with no scored position gets the
+        mixture's weights, and one that no component can produce gets NaN.
+
+        Parameters
+        ----------
+        data
+            By default, the fitted sequences.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dims sequence and component.
+
+        Examples
+        --------
+        >>> data = [list("aaaaaaaab")] * 3 + [list("bbbbbbbba")]
+        >>> fit = bmc.Mixture(bmc.MC(0), components=2).fit(data)
+        >>> fit.membership([list("bbbb"), list("aaaa")]).round(2).values
+        array([[0., 1.],
+               [1., 0.]])
+        """
+        return scoring.membership(self.predictor, data)
+
+    def complete(self, data: Any, *, reweight: bool | None = None, **groups: Any) -> "Completion":
+        """Fill missing values, using both sides of each gap.
+
+        Parameters
+        ----------
+        data, reweight
+            As for `MarkovChain.complete`.
+        **groups
+            The group of all of `data`; by default groups come from its columns.
+
+        Returns
+        -------
+        Completion
+            The filled `sequences`, and each missing value's `probabilities`.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("abcabc").complete(["a", None, None, "a"]).to_lists()
+        [['a', 'b', 'c', 'a']]
+        """
+        data = self._sequences(data, "complete")
+        return self.chain_for(**groups).complete(data, reweight=reweight)
+
+    def simulate(
+        self,
+        length: int | None = None,
+        n: int = 1,
+        *,
+        given: Any = None,
+        reweight: bool | None = None,
+        random_seed: Seed = None,
+        progressbar: bool = False,
+        **groups: Any,
+    ) -> Sequences:
+        """Draw sequences. From a Posterior, each keeps one draw throughout.
+
+        Parameters
+        ----------
+        length, n, given, reweight, random_seed, progressbar
+            As for `MarkovChain.simulate`.
+        **groups
+            For a grouped model, the group, as in `site="north"`.
+
+        Returns
+        -------
+        Sequences
+            With any markers.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("abcabc").simulate(4, given=["b"]).to_lists()
+        [['b', 'c', 'a', 'b']]
+        """
+        chain = self.chain_for(**groups)
+        return chain.simulate(length, n, given=given, reweight=reweight, random_seed=random_seed)
+
+    def stationary(self, history: Any = None, **groups: Any) -> xr.DataArray:
+        """The long-run share of time in each state.
+
+        Parameters
+        ----------
+        history
+            The states to start from, oldest first; by default, as the data open.
+        **groups
+            The group, which is held fixed: `hour=3` is a day that stays at 3.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dim state.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("aaabaab").stationary().values.round(3)
+        array([0.714, 0.286])
+        """
+        return self.chain_for(**groups).stationary(history)
+
+    def replicate(self, data: Any, n: int = 1, random_seed: Seed = None) -> list[Sequences]:
+        """Simulate copies of data, each from one draw, for predictive checks.
+
+        A copy has the same lengths, opening states, groups and missing positions. With an end
+        marker each sequence runs until it ends, or else to 100 times the longest real one.
+
+        Parameters
+        ----------
+        data
+            Anything that `Sequences` takes.
+        n
+            How many copies.
+        random_seed
+            An integer or a NumPy generator.
+
+        Returns
+        -------
+        list of Sequences
+            The copies.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("abab").replicate(["b", "b", None, "b"])[0].to_lists()
+        [['b', 'a', None, 'a']]
+        """
+        from bayesmc.chain.replicates import replicates
+
+        data = self._sequences(data, "replicate").expanded()
+        evidence = self._dynamics.chain_for({}).evidence_of(data)
+        rng = np.random.default_rng(seed_from(random_seed))
+        return replicates(data, evidence, whole_number("n", n), rng)
+
+    def _sequences(self, data: Any, question: str) -> Sequences:
+        if isinstance(data, Counts):
+            raise InputError(f"{question} needs the sequences themselves, not their counts.")
+        return as_sequences(data, self.predictor.space)
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, which `bayesmc.load` reads back.
+
+        Parameters
+        ----------
+        path
+            The file, which is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("aabab").save("fit.nc")
+        """
+        from bayesmc.storage.results import save
+
+        save(self, path)
+
+    def plot_transition(
+        self,
+        histories: Iterable[Any] | None = None,
+        *,
+        most: int = 16,
+        ax: "Axes | None" = None,
+        **groups: Any,
+    ) -> "Axes":
+        """Draw next-state probabilities with their counts: the MAP over any posterior intervals.
+
+        Parameters
+        ----------
+        histories
+            The contexts to show, each oldest first.
+        most
+            Without `histories`, how many of the commonest contexts to show.
+        ax
+            Where to draw; by default on a new figure.
+        **groups
+            For a grouped model, the group, as in `site="north"`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> post = bmc.MC(2).sample(bmc.datasets.koeberg(), random_seed=1)
+        >>> ax = post.plot_transition([[1, 2], [2, 2]])
+        """
+        from bayesmc.report.plots.estimates import plot_transition
+
+        return plot_transition(self, histories, most, groups, ax)
+
+    def plot_weights(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw MTD's lag weights, MTDg's contributions or a mixture's weights, with intervals.
+
+        Parameters
+        ----------
+        ax
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> ax = bmc.MTD(3).fit(bmc.datasets.koeberg()).plot_weights()
+        """
+        from bayesmc.report.plots.estimates import plot_weights
+
+        return plot_weights(self, ax)
+
+    def plot_checks(
+        self,
+        data: Any = None,
+        *,
+        kind: str | None = None,
+        copies: int | None = None,
+        random_seed: Seed = None,
+        ax: Any = None,
+    ) -> Any:
+        """Draw predictive checks: statistics of the data over those of simulated copies.
+
+        Parameters
+        ----------
+        data
+            By default the sequences that a posterior was given. Large data are subsampled.
+        kind
+            "runs", "agreement", "triples" or "shares". By default, all that the data allow.
+        copies
+            How many to simulate; by default 40 to 100, by their cost.
+        random_seed
+            An integer or a NumPy generator.
+        ax
+            Where to draw; by default on a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes or array
+            One axes for one `kind`, or else an array of them.
+
+        Examples
+        --------
+        >>> post = bmc.MC(1).sample(bmc.datasets.koeberg(), random_seed=1)
+        >>> runs, agreement, triples = post.plot_checks(random_seed=1)
+        """
+        from bayesmc.report.plots.checks import plot_checks
+
+        if (data := self.data if data is None else data) is None:
+            raise InputError("This result holds only counts. Pass the sequences as data.")
+        data = self._sequences(data, "plot_checks")
+        return plot_checks(self, data, kind, copies, random_seed, ax)
+
+    def plot_graph(
+        self,
+        states: Any = None,
+        *,
+        threshold: float | None = None,
+        ax: "Axes | None" = None,
+        **groups: Any,
+    ) -> "Axes":
+        """Draw the states, with an arrow for each likely transition.
+
+        Parameters
+        ----------
+        states, threshold, ax
+            As for `MarkovChain.plot_graph`.
+        **groups
+            For a grouped model, the group, as in `site="north"`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> ax = bmc.MC(1).fit("aababb").plot_graph()
+        """
+        return self.chain_for(**groups).plot_graph(states, threshold=threshold, ax=ax)
+
+    def plot_marginals(
+        self,
+        length: int | None = None,
+        *,
+        given: Any = None,
+        states: Any = None,
+        ax: "Axes | None" = None,
+        **groups: Any,
+    ) -> "Axes":
+        """Draw each state's probability at each position; from a Posterior, with 90% bands.
+
+        Parameters
+        ----------
+        length, given, states, ax
+            As for `MarkovChain.plot_marginals`.
+        **groups
+            For a grouped model, the group, as in `site="north"`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes drawn on.
+
+        Examples
+        --------
+        >>> ax = bmc.MC(1).fit("aababb").plot_marginals(10, given={0: "a"})
+        """
+        return self.chain_for(**groups).plot_marginals(length, given=given, states=states, ax=ax)
+
+    def plot_carpet(
+        self,
+        data: Any,
+        *,
+        rows: int = 100,
+        width: int = 200,
+        random_seed: Seed = None,
+        ax: Any = None,
+        **groups: Any,
+    ) -> Any:
+        """Draw real sequences beside simulated ones, with a colour for each state.
+
+        Parameters
+        ----------
+        data, rows, width, random_seed, ax
+            As for `MarkovChain.plot_carpet`.
+        **groups
+            The group of all of `data`; by default groups come from its columns.
+
+        Returns
+        -------
+        array of matplotlib.axes.Axes
+            The real and the simulated panel.
+
+        Examples
+        --------
+        >>> real, simulated = bmc.MC(1).fit("aababb").plot_carpet("aababb", random_seed=1)
+        """
+        chain = self.chain_for(**groups)
+        return chain.plot_carpet(data, rows=rows, width=width, random_seed=random_seed, ax=ax)
+
+    def _repr_html_(self) -> str:
+        from bayesmc.report.notebook import result_html
+
+        return result_html(self)

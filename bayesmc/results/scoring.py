@@ -1,0 +1,107 @@
+"""What a predictor makes of data: their log score, and the component of each sequence."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmc.arrays import Bools, Ints, log
+from bayesmc.data.cells import Cells
+from bayesmc.data.counts import Counts, counts_to_score
+from bayesmc.data.labelling import label
+from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.windows import SEQUENCE
+from bayesmc.errors import InputError, whole_number
+from bayesmc.results.dynamics import FittedDynamics
+from bayesmc.results.groups import check_fitted, levels_for, one_group
+from bayesmc.results.predictor import Predictor
+
+type Groups = Mapping[str, Any]
+
+
+def recode(
+    predictor: Predictor,
+    counts: Counts,
+    data: Sequences | Counts | None = None,
+    is_fitted: bool = False,
+    chosen: Mapping[str, int] | None = None,
+) -> tuple[Cells, Ints]:
+    """The `counts` of `data` in the predictor's codes, and the new place of each of their cells.
+
+    `chosen` holds the code of each grouping that `counts` lack.
+    """
+    counts.space.check_markers(predictor.space)
+    levels = levels_for(predictor, counts.levels, data, is_fitted)
+    cells = counts.recoded_cells(predictor.space, levels)
+    for column, key in enumerate(predictor.model.keys):
+        if chosen and key in chosen:
+            cells = np.insert(cells.astype(np.int64), column, chosen[key], axis=1)
+    return Cells.gather(cells, counts.count)
+
+
+def score(
+    predictor: Predictor, data: Any, condition_on: int | None, where: Bools | None, groups: Groups
+) -> float:
+    """The mean log predictive probability per scored position, one step ahead."""
+    cells = _scored_cells(predictor, data, condition_on, where, groups)
+    return predictor.total_log_predictive(cells) / int(cells.weight.sum())
+
+
+def score_ahead(
+    dynamics: FittedDynamics,
+    data: Sequences,
+    steps: int,
+    condition_on: int | None,
+    where: Bools | None,
+    groups: Groups,
+) -> float:
+    """The same, when each position is forecast from `steps` before."""
+    from bayesmc.chain.horizons import predictive, with_known_past
+
+    unscored = 0 if condition_on is None else whole_number("condition_on", condition_on)
+    width = max(unscored, dynamics.order)
+    evidence = dynamics.chain_for(groups).evidence_of(data, fitted=where is not None)
+    origins = with_known_past(evidence, width)
+    depths = evidence.depths[origins]
+    room = evidence.lengths[evidence.owners[origins]] - depths
+    origins = origins[(steps <= room) & (depths >= unscored + data.space.start)]
+    scored = (data.codes >= 0) if where is None else (data.codes >= 0) & where
+    if not len(origins) or not len(origins := origins[scored[origins + steps - 1]]):
+        raise InputError(
+            f"No position can be scored {steps} steps ahead: each needs {width} known states that "
+            "far before it in its sequence. Use fewer steps or longer sequences."
+        )
+    if dynamics.groupings and where is None:
+        _scored_cells(dynamics.predictor, data, None, None, groups)  # refuses a new group
+    weights = None if data.frequency is None else data.frequency[evidence.owners[origins]]
+    return float(np.average(log(predictive(evidence, origins, steps)), weights=weights))
+
+
+def _scored_cells(
+    predictor: Predictor, data: Any, condition_on: int | None, where: Bools | None, groups: Groups
+) -> Cells:
+    data = data if isinstance(data, Counts) else as_sequences(data, predictor.space)
+    chosen, keys = one_group(predictor, groups), predictor.model.keys
+    from_data = tuple(key for key in keys if key not in chosen)
+    counts = counts_to_score(data, from_data, condition_on, where)
+    cells = recode(predictor, counts, data, where is not None, chosen)[0]
+    # A held-out part may hold whole groups, and every model must be scored on all of it.
+    if where is None:
+        for name in predictor.model.groups:
+            check_fitted(predictor, name, cells.contexts[:, keys.index(name)])
+    return cells
+
+
+def membership(predictor: Predictor, data: Any) -> xr.DataArray:
+    """P(component) [sequence, component] of the sequences in `data`, or else the fitted ones."""
+    model, counts, cells = predictor.model, predictor.counts, Cells.of(predictor.counts)
+    if data is not None and model.unit == SEQUENCE:
+        if not isinstance(data, Counts):
+            by = (SEQUENCE, *model.groups)
+            data = Counts(as_sequences(data, predictor.space), lags=model.lags, by=by)
+        counts = data.project(model.keys)[0]
+        cells = recode(predictor, counts)[0]
+    sequences = counts.levels.get(SEQUENCE, ())
+    shares = predictor.membership(cells, len(sequences))
+    return label(shares, "membership", sequence=sequences, component=range(shares.shape[1]))
