@@ -37,8 +37,8 @@ def over_draws[R](
             advance(several[-1].stop)
 
 
-def interruptibly[R](function: Callable[[], R]) -> R:
-    """Call `function` in another thread, so that Ctrl-C reaches the caller at once.
+def in_thread[R](function: Callable[[], R]) -> R:
+    """Call `function` in another thread, and wait. Ctrl-C then reaches the caller at once.
 
     HDF5 and LLVM call back into Python, and lose a KeyboardInterrupt that is raised there.
     """

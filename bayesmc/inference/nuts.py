@@ -13,7 +13,7 @@ import pymc as pm
 from bayesmc.inference.compiled.sampler import compile_at_modes
 from bayesmc.inference.draws import Draws, Sampling, Values
 from bayesmc.inference.graph import deterministics, dirichlet_priors
-from bayesmc.parallel import cores, interruptibly
+from bayesmc.parallel import cores, in_thread
 from bayesmc.progress import progress
 
 # nutpie's names for the sampler's statistics, and ArviZ's.
@@ -41,7 +41,7 @@ def nuts(name: str, model: pm.Model, starts: list[Values], sampling: Sampling) -
     else:
         compiler = partial(_compile_plainly, model, starts)
     with progress(f"Compiling {name}", show=sampling.progressbar), _COMPILING:
-        targets = interruptibly(compiler)[: sampling.chains]
+        targets = in_thread(compiler)[: sampling.chains]
 
     # Chains are spread over the modes, so that R̂ shows if they do not mix.
     seeds = np.random.SeedSequence(sampling.seed).generate_state(len(targets))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import nan, prod
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -17,6 +17,7 @@ from bayesmc.inference.draws import Draws, Sampling, Values, point_estimate
 from bayesmc.inference.em import major_modes
 from bayesmc.models.formula_predictor import FormulaPredictor
 from bayesmc.models.zeros import UNMASKED, allowed_moves
+from bayesmc.parallel import in_thread
 from bayesmc.results.predictor import Predictor, Variables
 
 if TYPE_CHECKING:
@@ -200,7 +201,8 @@ class Estimator:
 
     def to_pymc(self, observed: Observed = None) -> "pm.Model":
         """With a term for each observation if they are `observed`, or else on the counts."""
-        graph = self.model.build(self.observations(observed))
+        # In a thread of its own, it cannot nest in a `with pm.Model()` block of the caller's.
+        graph = in_thread(partial(self.model.build, self.observations(observed)))
         if "state" not in getattr(graph, "named_vars", ()):
             raise InputError(
                 f"{type(self.model).__name__}.build must call data.observe(...) in a pm.Model, and "

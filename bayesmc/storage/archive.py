@@ -16,7 +16,7 @@ import xarray as xr
 
 from bayesmc.errors import InputError
 from bayesmc.files import PathLike, replacing
-from bayesmc.parallel import interruptibly
+from bayesmc.parallel import in_thread
 from bayesmc.version import __version__
 
 FORMAT = 2
@@ -69,7 +69,7 @@ def write(content: dict[str, Any], path: PathLike) -> None:
     }
     # HDF5 does not survive a failed write, so it writes to memory.
     tree, file = xr.DataTree.from_dict(groups), BytesIO()
-    interruptibly(lambda: tree.to_netcdf(file, engine="h5netcdf", encoding={"/": packed}))
+    in_thread(lambda: tree.to_netcdf(file, engine="h5netcdf", encoding={"/": packed}))
     with replacing(path) as draft:
         draft.write_bytes(file.getvalue())
 

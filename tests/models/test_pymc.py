@@ -116,3 +116,14 @@ def test_a_posterior_of_a_comparison_gives_the_model_on_the_positions_that_were_
     post = bmc.compare(data, ["MC1", "MC3"]).posteriors["MC1"]
     model = post.to_pymc()
     assert model.rvs_to_values[model["state"]].eval().tolist() == [0, 1, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("name", ["MTD2", "Backoff2", "Mixture(MC1,components=1)"])
+def test_our_calls_leave_an_open_pymc_model_alone(wind, name):
+    family = as_model(name)
+    with family.to_pymc(wind) as model:
+        before = set(model.named_vars)
+        assert set(family.initvals(wind)) <= before
+        assert family.sample(wind, random_seed=1).to_pymc().parent is None
+        assert bmc.MC(1).fit(wind, method="pymc").n_obs == 743
+    assert set(model.named_vars) == before

@@ -39,7 +39,7 @@ def test_largest_differences_match_a_search_by_hand(text):
         for c, n in totals.items()
     ]
     post = bmc.MC(2).sample(text, draws=10, random_seed=1)
-    cells, searched = Estimates.of(post).largest_differences(3, with_fit=True)
+    cells, searched = Estimates.of(post, with_fit=True).largest_differences(3)
     found = abs(cells.point - cells.spread.mean)[:, 0]
     np.testing.assert_allclose(found, sorted(widest, reverse=True)[:3], atol=1e-12)
     assert searched == len(totals)
