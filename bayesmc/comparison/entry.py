@@ -41,7 +41,7 @@ def check(model: Model, counts: Counts, options: Options) -> None:
     estimator.check()
     if options.posterior and not estimator.why_no_posterior():
         sampling = Sampling(options.draws, options.tune, options.chains, options.random_seed)
-        estimator.sampler("nuts" if options.method == "pymc" else "auto", sampling)
+        estimator.choose_sampler("nuts" if options.method == "pymc" else "auto", sampling)
 
 
 def evaluate(

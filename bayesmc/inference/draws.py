@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
+import numpy as np
+
 type Values = dict[str, Any]
 
 
@@ -49,4 +51,6 @@ class Sampling:
 
 
 def point_estimate(method: str, values: Values, **stats: Any) -> Draws:
-    return Draws(method, (), {name: value[None] for name, value in values.items()}, stats)
+    return Draws(
+        method, (), {name: np.asarray(value)[None] for name, value in values.items()}, stats
+    )

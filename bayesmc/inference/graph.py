@@ -8,7 +8,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.transforms import simplex
 from pytensor.compile import Mode
-from pytensor.graph import ancestors, vectorize_graph
+from pytensor.graph import ancestors, clone_replace, vectorize_graph
 
 from bayesmc.inference.draws import Values
 
@@ -46,6 +46,15 @@ def deterministics(model: pm.Model, values: Values) -> Values:
         name: value if value.ndim > model[name].ndim else np.repeat(value[None], n_draws, axis=0)
         for name, value in found.items()
     }
+
+
+def log_prior(model: pm.Model, values: Values) -> float:
+    """The log prior density, with no Jacobian, at the first of `values`; NaN if they lack any."""
+    if any(rv.name not in values for rv in model.free_RVs):
+        return np.nan
+    point = {rv: pt.as_tensor(values[rv.name][0], dtype=rv.dtype) for rv in model.free_RVs}
+    total: Any = sum(pm.logp(rv, value).sum() for rv, value in point.items())
+    return float(_evaluate({"total": clone_replace(total, point)}, {})["total"])
 
 
 def _evaluate(outputs: Values, inputs: dict[Any, Any]) -> Values:

@@ -9,6 +9,7 @@ import numpy as np
 import nutpie
 import pyarrow
 import pymc as pm
+from pymc.initial_point import make_initial_point_fn
 
 from bayesmc.inference.compiled.sampler import compile_at_modes
 from bayesmc.inference.draws import Draws, Sampling, Values
@@ -73,6 +74,11 @@ def nuts(name: str, model: pm.Model, starts: list[Values], sampling: Sampling) -
 
 
 def _compile_plainly(model: pm.Model, starts: list[Values]) -> list[Any]:
+    """Every chain begins near the highest of `starts`, or else where PyMC would begin."""
+    if len(starts) > 1:
+        logp = model.compile_logp(mode="FAST_COMPILE")
+        points = [make_initial_point_fn(model=model, overrides=start)(0) for start in starts]
+        starts = [starts[int(np.nanargmax([logp(point) for point in points]))]]
     return [nutpie.compile_pymc_model(model, initial_points=starts[0] if starts else None)]
 
 

@@ -49,7 +49,7 @@ class Model:
     groups
         The groupings that the next state depends on.
     absorbing, forbidden
-        The structural zeros, which the data are checked against.
+        The structural zeros, in a family that takes them.
 
     Examples
     --------
@@ -354,8 +354,8 @@ class Model:
     def from_idata(self, data: Any, idata: Any, *, condition_on: int | None = None) -> Posterior:
         """Turn the draws of your own PyMC model into a `Posterior` of this family.
 
-        They get the same convergence checks as those of `sample`. The prior is yours, so LOO is by
-        importance sampling, and `update` and `to_pymc` do not apply.
+        Every variable is kept, and gets the convergence checks of `sample`. The prior is yours, so
+        no closed form that assumes ours is used, and `update` and `to_pymc` do not apply.
 
         Parameters
         ----------
@@ -364,6 +364,7 @@ class Model:
         idata
             From `pm.sample`. Its posterior holds each of `parameters` under that name, as a free
             variable or a `pm.Deterministic`, in the shape that `logp` takes and fixed in time.
+            Under a learned prior it holds the strengths and parent rows of `to_pymc` instead.
         condition_on
             As given to `logp`.
 
@@ -381,7 +382,7 @@ class Model:
         """
         data = as_sequences_or_counts(data)
         estimator = self._bind(data, condition_on)
-        predictor, checks = estimator.judge(draws_from(estimator, idata))
+        predictor, checks = estimator.check_draws(draws_from(estimator, idata))
         self._warn_unless_converged(checks)
         sequences = data if isinstance(data, Sequences) else None
         return Posterior(predictor, {}, sequences, diagnostics=checks)

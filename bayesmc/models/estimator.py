@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
-from math import nan, prod
+from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayesmc.inference.convergence import Diagnostics, diagnose
 from bayesmc.inference.draws import Draws, Sampling, Values, point_estimate
 from bayesmc.inference.em import major_modes
 from bayesmc.models.formula_predictor import FormulaPredictor
+from bayesmc.models.row_predictors import ConjugatePredictor
 from bayesmc.models.zeros import UNMASKED, allowed_moves
 from bayesmc.parallel import in_thread
 from bayesmc.results.predictor import Predictor, Variables
@@ -33,6 +34,8 @@ type Observed = Callable[[], Ints] | None
 MAX_DIMENSIONS, MAX_VALUES = 50_000, 3 * 10**8
 # Each try of a sampler: times the tuning, the least target acceptance, and the thinning.
 ATTEMPTS = ((1, 0.0, 1), (2, 0.97, 2), (3, 0.995, 5))
+# Under a prior that the optimiser does not know, this many of its modes are weighed again.
+MOST_STARTS = 24
 # The paper does not count an estimate below this as a parameter.
 PAPER_ZERO = 1e-6
 
@@ -55,6 +58,7 @@ class Estimator:
     def __init__(self, model: Any, counts: Counts) -> None:
         self.model, self.counts, self.space = model, counts, counts.space
         self.moves = allowed_moves(model, counts.space)
+        # Whichever of `build` and `estimator` the nearest class defines decides.
         first = next(c for c in type(model).__mro__ if {"build", "estimator"} & vars(c).keys())
         self.knows_prior = "estimator" in vars(first) and type(self) is not Estimator
         if not self.knows_prior:
@@ -85,19 +89,32 @@ class Estimator:
         """The point estimate."""
         # With one next state there is nothing for pm.find_MAP to move.
         if (method != "pymc" or self.space.n_to == 1) and (modes := self.modes()):
-            return point_estimate(method, self.with_zeros(modes[0][1]))
+            return self._at_mode(method, modes)
         from bayesmc.inference.find_map import find_map
 
         graph = self.to_pymc()
-        return self._label(find_map(graph, self.n_random_starts), graph)
+        return self._with_labels(find_map(graph, self.n_random_starts), graph)
+
+    def _at_mode(self, method: str, modes: Modes) -> Draws:
+        draws = point_estimate(method, self.mask(modes[0][1]))
+        # Our own optimisers do without PyMC, and have no dims that only it declares.
+        return draws if self.priors else self._with_labels(draws, self.to_pymc())
 
     def draw(self, method: str, sampling: Sampling) -> Draws:
         """One run of the sampler."""
         from bayesmc.inference.nuts import nuts
 
         graph = self.to_pymc()
-        starts = self._starts(graph)[: sampling.chains]
-        return self._label(nuts(self.model.name, graph, starts, sampling), graph)
+        starts = self._starts(graph)[: sampling.chains if self.knows_prior else MOST_STARTS]
+        return self._with_labels(nuts(self.model.name, graph, starts, sampling), graph)
+
+    def needed_draws(self) -> dict[str, tuple[str, ...]]:
+        """The variables of a PyMC model that `adopt` needs, with their dims."""
+        return self.model.parameters
+
+    def adopt(self, draws: Draws) -> Draws:
+        """The draws of a PyMC model, as the predictor takes them."""
+        return replace(draws, values=self.mask(draws.values))
 
     def align(self, draws: Draws) -> Draws:
         """`draws` under one choice of any labels that the likelihood leaves arbitrary."""
@@ -105,6 +122,10 @@ class Estimator:
 
     def predictor(self, draws: Draws) -> Predictor:
         return FormulaPredictor(self, draws)
+
+    def shorter_predictor(self, counts: Counts, draws: Draws) -> Predictor:
+        """What predicts from `counts` of fewer lags, with the shape and seed of `draws`."""
+        return ConjugatePredictor(self, draws, counts)
 
     def n_params(self, predictor: Predictor, convention: str) -> int | None:
         """The number of parameters under the "free" or "paper" convention."""
@@ -155,10 +176,10 @@ class Estimator:
     def smoothed_fit(self) -> Predictor | None:
         """The MAP at concentration + 1, which calls no new step impossible; or else any fit."""
         if self.knows_prior and (modes := self.modes(1.0)):
-            return self.predictor(point_estimate("auto", self.with_zeros(modes[0][1])))
+            return self.predictor(self._at_mode("auto", modes))
         return None if self.why_no_fit() else self.fit()
 
-    def sampler(self, method: str, sampling: Sampling) -> str:
+    def choose_sampler(self, method: str, sampling: Sampling) -> str:
         """The sampler that `method` means, once it is known that it can run."""
         one_of(f"For {type(self.model).__name__}, method", method, "auto", *self.sample_methods)
         if reason := self.why_no_posterior():
@@ -169,7 +190,7 @@ class Estimator:
 
     def sample(self, method: str, sampling: Sampling) -> tuple[Predictor, Diagnostics]:
         """The first run that passes its checks, or else the last try."""
-        method = self.sampler(method, sampling)
+        method = self.choose_sampler(method, sampling)
         for number, (more, accept, thin) in enumerate(ATTEMPTS):
             harder = replace(
                 sampling,
@@ -178,18 +199,21 @@ class Estimator:
                 thin=thin,
                 seed=sampling.seed + number,
             )
-            predictor, checks = self.judge(self.draw(method, harder))
+            predictor, checks = self.check_draws(self.draw(method, harder))
             if checks.converged:
                 break
         return predictor, checks
 
-    def judge(self, draws: Draws) -> tuple[Predictor, Diagnostics]:
+    def check_draws(self, draws: Draws) -> tuple[Predictor, Diagnostics]:
         """The predictor of posterior `draws`, and their convergence checks."""
         predictor = self.predictor(self.align(draws))
         if draws.method == "exact":
             return predictor, Diagnostics(1.0, draws.size, 0, draws.size)
         divergences = int(np.sum(draws.stats.get("diverging", 0)))
-        return predictor, diagnose(predictor.monitored().reshape(*draws.shape, -1), divergences)
+        # Variables that only the PyMC model declares, such as a prior's scale, count too.
+        others = [predictor.draws.values[name].reshape(draws.size, -1) for name in draws.dims]
+        monitored = np.hstack([predictor.monitored(), *others]) if others else predictor.monitored()
+        return predictor, diagnose(monitored.reshape(*draws.shape, -1), divergences)
 
     # The PyMC model.
 
@@ -220,7 +244,8 @@ class Estimator:
     def _starts(self, graph: "pm.Model") -> list[Values]:
         """The free variables at each mode, where the Jacobian adds 1 to every concentration."""
         modes = self.modes(1.0)
-        starts = major_modes(modes) if self.knows_prior and modes else [mode for _, mode in modes]
+        # Under another prior, any of them may be the highest.
+        starts = major_modes(modes) if self.knows_prior else [mode for _, mode in modes]
         if self.allowed is not None:
             for start in starts:
                 rows = np.where(self.allowed, start["transition"], 1 / self.space.n_to)
@@ -228,16 +253,17 @@ class Estimator:
         free = [variable.name for variable in graph.free_RVs]
         return [{name: start[name] for name in free if name in start} for start in starts]
 
-    def _label(self, draws: Draws, graph: "pm.Model") -> Draws:
+    def _with_labels(self, draws: Draws, graph: "pm.Model") -> Draws:
         """`draws` of `graph`, with the dims and coords that only it declares."""
         values = {name: v for name, v in draws.values.items() if not name.endswith(UNMASKED)}
         dims = {}
-        for name in values.keys() - self.model.parameters:
+        for name in values.keys() - self.model.parameters.keys() - self.needed_draws().keys():
             declared = graph.named_vars_to_dims.get(name) or [None] * graph[name].ndim
             dims[name] = tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(declared))
         own = graph.coords.keys() - self.coords(graph.coords)
         coords = {dim: list(labels) for dim in own if (labels := graph.coords[dim]) is not None}
-        return replace(draws, values=values, dims=dims, coords=coords, prior_known=self.knows_prior)
+        draws = replace(draws, values=values, dims=dims, coords=coords)
+        return self.adopt(replace(draws, prior_known=self.knows_prior))
 
     def _n_dimensions(self) -> int:
         graph = self.to_pymc()
@@ -253,7 +279,7 @@ class Estimator:
 
     def _least_concentration(self) -> float:
         priors = self.priors
-        if not self.knows_prior:
+        if not (self.knows_prior and priors):
             from bayesmc.inference.graph import dirichlet_priors
 
             priors = dirichlet_priors(self.to_pymc())
@@ -276,8 +302,12 @@ class Estimator:
         """The log density of an estimate, on the simplex of each row's allowed entries."""
         from scipy.special import gammaln, xlogy
 
+        if "log_posterior" in predictor.draws.stats and not predictor.priors:
+            return predictor.draws.stats["log_posterior"]
         if not predictor.priors:
-            return predictor.draws.stats.get("log_posterior", nan)
+            from bayesmc.inference.graph import log_prior
+
+            return log_likelihood + log_prior(self.to_pymc(), predictor.draws.values)
         variables, total = predictor.variables(), log_likelihood
         for name, prior in predictor.priors.items():
             entries, concentrations = variables[name][1][0][prior > 0], prior[prior > 0]
@@ -292,7 +322,7 @@ class Estimator:
         """Which entries of `transition` may be above 0; None if all may."""
         return None if self.moves is None or not self.priors else self.priors["transition"] > 0
 
-    def with_zeros(self, values: Values) -> Values:
+    def mask(self, values: Values) -> Values:
         """`values`, with exact structural zeros."""
         if self.allowed is None:
             return values

@@ -8,14 +8,13 @@ import numpy as np
 
 from bayesmc.arrays import ALL, BLOCK, DrawIndex, Floats, Ints, blocks
 from bayesmc.data.cells import Cells
-from bayesmc.data.counts import Counts
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws
 from bayesmc.inference.formula import Contexts, LagTerms, as_terms
 from bayesmc.models.row_predictors import ConjugatePredictor
-from bayesmc.models.user_values import TOLERANCE
+from bayesmc.models.user_values import check_probabilities
 from bayesmc.parallel import thread_map
-from bayesmc.results.predictor import Predictor, Variables
+from bayesmc.results.predictor import Predictor
 
 # A printed result shows this many entries of a parameter.
 MOST_SHOWN = 8
@@ -28,7 +27,7 @@ class FormulaPredictor(Predictor):
 
     def __init__(self, estimator: Any, draws: Draws) -> None:
         super().__init__(estimator, draws)
-        if not draws.prior_known:
+        if not self.priors:  # The formula or its parameters may be a user's.
             self._check_formula()
 
     def _check_formula(self) -> None:
@@ -45,22 +44,25 @@ class FormulaPredictor(Predictor):
             raise InputError(f"{advice} It failed with: {error}") from error
         if probs.shape != shape:
             raise InputError(f"{advice} It gave the shape {probs.shape}, not {shape}.")
-        if not np.allclose(probs.sum(axis=-1), 1, atol=TOLERANCE):
-            raise InputError(
-                f"The next-state probabilities of {self.model.name} do not lie between 0 and 1 and "
-                "sum to 1 in each context. Check its formula and parameters."
-            )
+        check_probabilities(probs, f"The next-state probabilities that {self.model.name} gives")
 
     def _formula(self, contexts: Contexts, draws: DrawIndex) -> Any:
         params = {name: self.draws.values[name][draws] for name in self.model.parameters}
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             return self.model.formula(np, contexts, **params)
 
     def transition_probs(
         self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
     ) -> Floats:
         given = Contexts(self.counts, contexts)
-        return np.exp(as_terms(self._formula(given, draws), given).log_probs(np))
+        probs = np.exp(as_terms(self._formula(given, draws), given).log_probs(np))
+        if any("context" in dims for dims in self.model.parameters.values()):
+            # Such a parameter has no row for a context that never occurs.
+            unseen = self.counts.find(contexts) < 0
+            if unseen.any():
+                prior = ConjugatePredictor(self.estimator, self.draws)
+                probs[:, unseen] = prior.transition_probs(contexts[unseen], draws)
+        return probs
 
     def lag_terms(self, draws: DrawIndex) -> tuple[str, Floats] | None:
         terms = self._formula(Contexts(self.counts, self.counts.contexts[:1]), draws)
@@ -95,12 +97,6 @@ class FormulaPredictor(Predictor):
             return function(terms.log_cells(part.row, part.target))
 
         return thread_map(apply, cells.split(int(BLOCK / 4 / per_context / self.size)))
-
-    def variables(self) -> Variables:
-        return self.stored_variables()
-
-    def _shorter(self, counts: Counts, draws: Draws) -> Predictor:
-        return ConjugatePredictor(self.estimator, draws, counts)
 
     def prior_share(self, contexts: Ints) -> Floats:
         """Roughly: it is the prior's share in the row of the latest state."""

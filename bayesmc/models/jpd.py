@@ -165,7 +165,7 @@ class JPDEstimator(Estimator):
                     f"The learning rule turned a factor negative at step {step + 1}. Use a smaller "
                     'learning_rate, or method="auto", which finds the maximum directly.'
                 )
-        values = self.with_zeros({"transition": normalised(factors + FLOOR)})
+        values = self.mask({"transition": normalised(factors + FLOOR)})
         return point_estimate("paper", values, history=history)
 
 

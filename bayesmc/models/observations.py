@@ -50,7 +50,10 @@ class Observations:
         return ["lag", "from_state", "to_state", *own]
 
     def observe(self, **params: Any) -> None:
-        """Add the likelihood, named `state`. A parameter that has no name yet is given its own."""
+        """Add the likelihood, named `state`, with the model's structural zeros.
+
+        A parameter that has no name yet is given its own.
+        """
         check_names(self.model, "build: observe", params)
         graph = pm.modelcontext(None)
         for name, value in params.items():
@@ -59,6 +62,8 @@ class Observations:
                 params[name] = pm.Deterministic(name, pt.as_tensor(value), dims=dims)
             elif graph[name] is not value:
                 raise InputError(f"observe was given a {name} that is not the variable {name!r}.")
+        if self.allowed is not None and "transition" + UNMASKED not in graph.named_vars:
+            params["transition"] = _renormalised(params["transition"], self.allowed)
         if self.pointwise:
             self._observe_each(params)
         else:
@@ -107,7 +112,7 @@ class Observations:
         if "context" in dims and tensor.ndim >= len(dims):
             n_rows = tensor.type.shape[-2] or tensor.shape[-2].eval(mode="FAST_COMPILE")
             tensor = fitted_rows(self.counts, tensor, n_rows)
-        own = shape_of(self.estimator, name)
+        own = shape_of(self.estimator, dims)
         shape = (n_units, *own) if n_units and tensor.ndim > len(own) else own
         pairs = zip(tensor.type.shape, shape, strict=False)
         if tensor.ndim != len(shape) or any(a and b and a != b for a, b in pairs):
@@ -146,7 +151,8 @@ def with_zeros(name: str, rows: Any, allowed: Bools | None, dims: tuple[str, ...
         return graph.register_rv(rows, name, dims=dims)
     (concentration,) = rows.owner.op.dist_params(rows.owner)
     full = pm.Dirichlet(name + UNMASKED, pt.where(allowed, concentration, 1.0), dims=dims)
-    mask = pm.Data(f"{name}_allowed", allowed.astype(float), dims=dims)
+    # As data, the likelihood compiles once for any zeros. PyMC warns of data above a free variable.
+    mask = pm.Data("allowed", allowed.astype(float), dims=dims) if name == "transition" else allowed
     return pm.Deterministic(name, _renormalised(full, mask), dims=dims)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bayesmc.models.settings import refusing_unknown_settings
+from bayesmc.models.settings import with_checks
 
 # By name in lower case. A class of the user's that is defined again, as in a notebook, takes over.
 FAMILIES: dict[str, Any] = {}
@@ -14,4 +14,4 @@ def register(family: Any) -> None:
     if taken and taken.__module__.startswith("bayesmc.") and taken.__module__ != family.__module__:
         raise TypeError(f"{taken.__name__} is a family of bayesmc. Give yours another name.")
     FAMILIES[family.__name__.casefold()] = family
-    family.__init__ = refusing_unknown_settings(family.__init__, family.__name__)
+    family.__init__ = with_checks(family.__init__, family.__name__)

@@ -8,11 +8,10 @@ import numpy as np
 from bayesmc.arrays import ALL, DrawIndex, Floats, Ints, blocks, log, normalised
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
-from bayesmc.errors import InputError
 from bayesmc.inference.criteria import Pointwise
 from bayesmc.inference.draws import Draws
 from bayesmc.models.row_prior import RowPrior
-from bayesmc.models.user_values import TOLERANCE, every_context_index
+from bayesmc.models.user_values import check_probabilities, every_context_index
 from bayesmc.parallel import thread_map
 from bayesmc.results.predictor import Predictor, Variables
 
@@ -93,9 +92,6 @@ class ConjugatePredictor(Predictor):
         self.prior.check_rows(self.size)
         return {"transition": (ROW_DIMS, every_fitted_row(self))}
 
-    def _shorter(self, counts: Counts, draws: Draws) -> Predictor:
-        return ConjugatePredictor(self.estimator, draws, counts)
-
 
 class StoredRowsPredictor(Predictor):
     """Rows from NUTS, an optimiser or a user's model. Contexts that they lack get the prior's.
@@ -111,8 +107,8 @@ class StoredRowsPredictor(Predictor):
         )
         if draws.prior_known:
             self.loo_method = self.conjugate.loo_method
-        elif self.rows.min() < 0 or not np.allclose(self.rows.sum(axis=-1), 1, atol=TOLERANCE):
-            raise InputError("Each row of transition must hold probabilities that sum to 1.")
+        else:
+            check_probabilities(self.rows, "The rows of transition")
 
     def _places(self, contexts: Ints) -> Ints:
         if self.draws.latent:
@@ -144,12 +140,6 @@ class StoredRowsPredictor(Predictor):
     def pointwise(self) -> Pointwise:
         """The closed forms hold however the posterior was drawn."""
         return self.conjugate.pointwise if self.draws.prior_known else super().pointwise
-
-    def variables(self) -> Variables:
-        return self.stored_variables()
-
-    def _shorter(self, counts: Counts, draws: Draws) -> Predictor:
-        return ConjugatePredictor(self.estimator, draws, counts)
 
 
 def every_fitted_row(predictor: Predictor) -> Floats:

@@ -26,8 +26,8 @@ def _arguments(init: Callable[..., None]) -> list[Parameter]:
     return list(signature(init).parameters.values())[1:]
 
 
-def refusing_unknown_settings(init: Callable[..., None], family: str) -> Callable[..., None]:
-    """The constructor `init`, with a message that helps where a keyword is wrong."""
+def with_checks(init: Callable[..., None], family: str) -> Callable[..., None]:
+    """The constructor `init`, with messages that help where it is miscalled or miswritten."""
     parameters = _arguments(init)
     if any(p.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD) for p in parameters):
         raise TypeError(f"{family} must name each of its arguments, so that they can be saved.")
@@ -43,6 +43,11 @@ def refusing_unknown_settings(init: Callable[..., None], family: str) -> Callabl
                 f"{family} has no setting {name!r}; it takes {', '.join(names)}.{hint}"
             )
         init(self, *args, **settings)
+        if lacking := [name for name in ("lags", *names) if not hasattr(self, name)]:
+            raise TypeError(
+                f"{family}.__init__ must call super().__init__, and keep each argument in an "
+                f"attribute of the same name. It sets no {', '.join(lacking)}."
+            )
 
     return checked
 

@@ -26,7 +26,7 @@ class Predictor(ABC):
     """Next-state probabilities on integer codes, under one estimate or many draws.
 
     A context is a row of codes: groupings, then lags from the oldest. A unit is what the likelihood
-    has a term for. Only `transition_probs`, `variables` and `_shorter` have no default.
+    has a term for. Only `transition_probs` has no default.
 
     Parameters
     ----------
@@ -96,12 +96,8 @@ class Predictor(ABC):
         if lags not in self._shortened:
             counts = self.counts.project(ordered_keys([*self.model.groups, *lags]))[0]
             draws = Draws("exact", self.shape, seed=self.draws.seed + 1)
-            self._shortened[lags] = self._shorter(counts, draws)
+            self._shortened[lags] = self.estimator.shorter_predictor(counts, draws)
         return self._shortened[lags]
-
-    @abstractmethod
-    def _shorter(self, counts: Counts, draws: Draws) -> "Predictor":
-        """A predictor from `counts` of fewer lags, with the shape and seed of `draws`."""
 
     # The likelihood.
 
@@ -141,9 +137,9 @@ class Predictor(ABC):
 
     # Parameters.
 
-    @abstractmethod
     def variables(self) -> Variables:
         """The parameters that a result shows."""
+        return self.stored_variables()
 
     def stored_variables(self) -> Variables:
         """Those that the draws hold, and so need no computing."""
@@ -161,7 +157,8 @@ class Predictor(ABC):
 
     def monitored(self) -> Floats:
         """The quantities on which convergence is judged [draw, quantity]."""
-        return np.hstack([values.reshape(self.size, -1) for values in self.draws.values.values()])
+        values = self.draws.values
+        return np.hstack([values[name].reshape(self.size, -1) for name in self.model.parameters])
 
     def describe(self) -> list[str]:
         """Lines that a printed result adds."""

@@ -79,7 +79,9 @@ def read(path: PathLike) -> tuple[dict[str, Any], int]:
     if not Path(path).expanduser().is_file():
         raise InputError(f"There is no file {path}.")
     try:
-        tree = xr.load_datatree(Path(path).expanduser(), engine="h5netcdf", decode_cf=False)
+        # By its path, xarray would give an older file of that name that is still open.
+        file = BytesIO(Path(path).expanduser().read_bytes())
+        tree = xr.load_datatree(file, engine="h5netcdf", decode_cf=False)
         version, text = int(tree.attrs["bayesmc_format"]), tree.attrs.get("content", "")
     except Exception as error:  # HDF5 reports damage through errors of many kinds.
         raise InputError(f"{path} is damaged, or is not a result that bayesmc saved.") from error

@@ -218,7 +218,15 @@ def test_its_own_draws_come_back_through_from_idata(name):
     post = result(name, True)
     again = post.model.from_idata(panel(), post.idata)
     seen = post.predictor.context_counts.contexts
-    np.testing.assert_allclose(again.predictor.mixed_probs(seen), post.predictor.mixed_probs(seen))
+    if post.predictor.learns_prior:
+        # The leaves are drawn afresh, given the same parents; so are contexts that never occurred.
+        contexts = np.vstack([seen, np.where(np.arange(seen.shape[1]) % 2, 2, seen[:1])])
+        found, expected = (p.predictor.mean_probs(contexts) for p in (again, post))
+        np.testing.assert_allclose(found, expected, atol=0.02)
+    else:
+        np.testing.assert_allclose(
+            again.predictor.mixed_probs(seen), post.predictor.mixed_probs(seen)
+        )
     assert again.waic().elpd == pytest.approx(post.waic().elpd, abs=1)
 
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesmc as bmc
+from bayesmc.models.estimator import Estimator
 from bayesmc.models.registry import FAMILIES
 
 DRAWS = ("chain", "draw")
@@ -82,6 +83,64 @@ def test_no_closed_form_outlives_the_prior_that_it_assumes():
         Firm(1).log_evidence(TEXT)
 
 
+@pytest.mark.parametrize("settings", [{}, {"concentration": "learn"}])
+def test_a_subclass_keeps_its_structural_zeros(settings):
+    text, model = "aababbaabbab", Firm(1, forbidden=[("b", "b")], **settings)
+    post = model.sample(text.replace("bb", "b"), random_seed=1)
+    assert not post.predict("b").sel(state="b").any()
+    assert post.predict("a").sel(state="b").mean() == pytest.approx(24 / 46, abs=0.01)
+
+
+def test_a_rewritten_formula_gives_an_unseen_context_the_prior():
+    class Same(bmc.MC):
+        def formula(self, xp, contexts, transition):
+            return super().formula(xp, contexts, transition)
+
+    assert_allclose(Same(2).fit("aabaabbaabccaabaaab").predict("cb"), 1 / 3)
+
+
+@pytest.mark.parametrize("is_dirichlet", [True, False])
+def test_a_prior_that_tells_components_apart_is_sampled_at_its_own_mode(is_dirichlet):
+    class Lopsided(bmc.Mixture):
+        def build(self, data):
+            with pm.Model(coords=data.coords) as model:
+                rows = pm.Dirichlet("transition", np.ones(2), dims=self.parameters["transition"])
+                if not is_dirichlet:
+                    pm.Normal("idle", dims=("to_state", "component"))
+                data.observe(transition=rows, weights=pm.Dirichlet("weights", [4, 36]))
+            return model
+
+    data = [list("aaaaaaaaaaab")] * 30 + [list("bbbbbbbbbbba")] * 10
+    weights = Lopsided("MC0", 2).sample(data, random_seed=1).params["weights"]
+    # The 30 alike go to the component that the prior makes the larger.
+    assert weights.sel(component=0).mean() == pytest.approx((36 + 30) / 80, abs=0.01)
+
+
+def test_an_optimiser_of_one_s_own_keeps_the_checks_and_the_log_posterior():
+    class Quick(Sticky):
+        def estimator(self, counts):
+            return QuickEstimator(self, counts)
+
+    class QuickEstimator(Estimator):
+        def modes(self, extra=0.0):
+            pseudo = self.model.shape - 1
+            return [(0.0, {"stay": (STAYS + pseudo) / (STAYS + MOVES + 2 * pseudo)})]
+
+    assert Quick(3).fit(TEXT).method == "auto"
+    assert Quick(3).fit(TEXT).log_posterior == pytest.approx(Sticky(3).fit(TEXT).log_posterior)
+    with pytest.raises(bmc.InputError, match="sum to 1"):
+        Quick(3).fit("abcabc")
+
+
+def test_a_constructor_must_keep_its_arguments():
+    class Forgetful(bmc.Model):
+        def __init__(self, order, scale=1):
+            super().__init__(order)
+
+    with pytest.raises(TypeError, match="sets no scale"):
+        Forgetful(1)
+
+
 def test_a_result_loads_once_its_class_is_defined(tmp_path, monkeypatch):
     bmc.compare(TEXT, ["MC1", Sticky(3)], posterior=False).save(tmp_path / "own.nc")
     assert bmc.load(tmp_path / "own.nc").fits["sticky(shape=3)"].model == Sticky(3)
@@ -138,6 +197,24 @@ def test_foreign_draws_are_checked_for_convergence():
     rows[0] = rows[0] * [0.5, 1] / (rows[0] * [0.5, 1]).sum(axis=-1, keepdims=True)
     with pytest.warns(bmc.ConvergenceWarning, match="R-hat"):
         assert not bmc.MC(1).from_idata(TEXT, as_idata(transition=rows)).converged
+
+
+def test_other_variables_are_kept_checked_and_saved(tmp_path):
+    rng = np.random.default_rng(0)
+    stuck = rng.normal(np.arange(4)[:, None, None], size=(4, 500, 3))
+    rows = rng.dirichlet([9, 9], (4, 500, 2))
+    idata = as_idata({"site": list("xyz")}, {"tau": ["site"]}, transition=rows, tau=stuck)
+    with pytest.warns(bmc.ConvergenceWarning, match="R-hat"):
+        bmc.MC(1).from_idata(TEXT, idata).save(tmp_path / "post.nc")
+    assert_allclose(bmc.load(tmp_path / "post.nc").params["tau"].sel(site="y"), stuck[..., 1])
+
+
+def test_a_hierarchy_from_idata_still_backs_off(wind):
+    post = bmc.Backoff(4).sample(wind, random_seed=1)
+    again = post.model.from_idata(wind, post.idata)
+    assert_allclose(
+        again.predict_many([[3, 1, 3, 3]]), post.predict_many([[3, 1, 3, 3]]), atol=0.01
+    )
 
 
 ROWS = np.full((2, 9, 2, 2), 0.5)

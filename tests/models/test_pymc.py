@@ -85,7 +85,10 @@ def test_the_usual_pymc_workflow_runs(wind, name, elpd):
     assert (new["posterior_predictive"]["state"] == idata["observed_data"]["state"]).mean() > 0.6
 
 
-MIXED = [bmc.Sequences([[1, 2, 2, 1], [2, 1, 1]] * 5, start=True, end=True), [1, 2, "X", 2, 1] * 8]
+MIXED = [
+    bmc.Sequences([[1, 2, 2, 1], [2, 1, 1]] * 5, start=True, end=True),
+    [[1, 2, "X"][code] for code in np.random.default_rng(0).integers(3, size=60)],
+]
 
 
 @pytest.mark.parametrize("data", MIXED, ids=["markers", "numbers and text"])

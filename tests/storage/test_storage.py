@@ -114,3 +114,10 @@ def test_changed_draws_fail_the_checksum(wind, path):
         file["posterior/weights"][0, 0, 0] = 0.5
     with pytest.raises(bmc.InputError, match="checksum"):
         bmc.load(path)
+
+
+def test_a_file_that_is_open_elsewhere_does_not_hide_its_successor(wind, path):
+    bmc.MC(1).fit(wind).save(path)
+    with xr.open_datatree(path):
+        bmc.MC(2).fit(wind).save(path)
+        assert bmc.load(path).model == bmc.MC(2)

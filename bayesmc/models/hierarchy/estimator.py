@@ -62,10 +62,6 @@ class HierarchyEstimator(Estimator):
         self.top_prior = RowPrior(model, counts)
         self.learns_concentration = model.concentration == "learn"
 
-    def on(self, counts: Counts) -> "HierarchyEstimator":
-        """The same hierarchy on counts of fewer lags."""
-        return HierarchyEstimator(self.model, counts, self.parent_levels, self.strength_per_lag)
-
     @cached_property
     def tree(self) -> Tree:
         """The prior medians of the strengths are those of flat rows."""
@@ -131,30 +127,46 @@ class HierarchyEstimator(Estimator):
             raise InputError(f"{name} leaves NUTS nothing to draw. Leave out method=.")
 
     def draw(self, method: str, sampling: Sampling) -> Draws:
-        from bayesmc.models.hierarchy.gibbs import gibbs, seat_customers
+        from bayesmc.models.hierarchy.gibbs import gibbs
 
-        if method == "gibbs":
-            latent = gibbs(self.model.name, self.tree, sampling)
-            return Draws(method, sampling.shape, seed=sampling.seed, latent=latent)
-        draws = super().draw(method, sampling)
-        values, size = dict(draws.values), draws.size
-        strength = np.ones((size, len(self.levels)))
+        if method != "gibbs":
+            return super().draw(method, sampling)
+        latent = gibbs(self.model.name, self.tree, sampling)
+        return Draws(method, sampling.shape, seed=sampling.seed, latent=latent)
+
+    def needed_draws(self) -> dict[str, tuple[str, ...]]:
+        """All that lies above the leaves, which follow from it and the counts."""
+        strengths = self.strengths(np.ones((1, len(self.levels))))
+        rows = {level.name: (level.dim, "to_state") for level in self.parents}
+        return {name: dims for name, (dims, _) in strengths.items()} | rows
+
+    def adopt(self, draws: Draws) -> Draws:
+        from bayesmc.models.hierarchy.gibbs import seat_customers
+
+        if self.needed_draws().keys() - draws.values:  # A subclass has only the leaves in common.
+            return super().adopt(draws)
+        values, strength = dict(draws.values), np.ones((draws.size, len(self.levels)))
         for name, (_, columns) in self.strengths(strength).items():
             columns[:] = values.pop(name)
         cells = [
             values.pop(parent.name)[:, level.row, level.target]
             for parent, level in zip(self.parents, self.tree.levels, strict=False)
         ]
-        rows = np.hstack([np.empty((size, 0)), *cells])[:, self.tree.latent]
-        latent = seat_customers(self.tree, strength, rows, sampling.seed)
-        return replace(draws, values=values, latent=latent)
+        rows = np.hstack([np.empty((draws.size, 0)), *cells])[:, self.tree.latent]
+        values.pop("transition", None)
+        dims = {name: dims for name, dims in draws.dims.items() if name in values}
+        latent = seat_customers(self.tree, strength, rows, draws.seed)
+        return replace(draws, values=values, dims=dims, latent=latent)
 
     def predictor(self, draws: Draws) -> Predictor:
         from bayesmc.models.hierarchy.predictor import HierarchyPredictor
 
-        # A user's own draws hold the leaves alone.
         is_leaves = "transition" in draws.values
         return StoredRowsPredictor(self, draws) if is_leaves else HierarchyPredictor(self, draws)
+
+    def shorter_predictor(self, counts: Counts, draws: Draws) -> Predictor:
+        shorter = HierarchyEstimator(self.model, counts, self.parent_levels, self.strength_per_lag)
+        return shorter.predictor(replace(draws, latent=shorter.estimate("auto").latent))
 
     def observations(self, observed: Observed) -> "Observations":
         from bayesmc.models.hierarchy.observations import TreeObservations
@@ -165,6 +177,10 @@ class HierarchyEstimator(Estimator):
         """The strengths of `fit`."""
         strength = self.estimate("auto").latent["monitored"]
         return {name: values[0] for name, (_, values) in self.strengths(strength).items()}
+
+    def log_posterior(self, predictor: Predictor, log_likelihood: float) -> float:
+        """The estimate is no mode, so it has no density to compare."""
+        return nan
 
     def n_params(self, predictor: Predictor, convention: str) -> None:
         return None

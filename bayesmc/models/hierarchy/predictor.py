@@ -1,6 +1,5 @@
 """What follows from the sampled states of a tree: rows, their means, and LOO."""
 
-from dataclasses import replace
 from functools import cached_property
 from math import nan
 from typing import Any
@@ -120,12 +119,6 @@ class HierarchyPredictor(Predictor):
         """What a row borrows from its parents is data; only the top rows' prior counts here."""
         return self.top_prior.zero_where_certain(self._means(contexts, self.depth)[1], contexts)
 
-    def _shorter(self, counts: Counts, draws: Draws) -> Predictor:
-        estimator = self.estimator.on(counts)
-        return HierarchyPredictor(
-            estimator, replace(draws, latent=estimator.estimate("auto").latent)
-        )
-
     def log_predictive(self, cells: Cells) -> Floats:
         parts = cells.split(BLOCK // self.space.n_to)
         means = [self.mean_probs(part.contexts)[part.row, part.target] for part in parts]
@@ -148,8 +141,10 @@ class HierarchyPredictor(Predictor):
         return Pointwise(-np.log(inverse), lppd, variance, np.full(len(lppd), nan))
 
     def stored_variables(self) -> Variables:
-        strength = self.draws.latent["monitored"][:, : self.depth]
-        return self.estimator.strengths(strength) | super().stored_variables()
+        return self._strengths() | super().stored_variables()
+
+    def _strengths(self) -> Variables:
+        return self.estimator.strengths(self.draws.latent["monitored"][:, : self.depth])
 
     def variables(self) -> Variables:
         leaves: Variables = {}
@@ -178,7 +173,7 @@ class HierarchyPredictor(Predictor):
 
     def describe(self) -> list[str]:
         lines = []
-        for name, (dims, draws) in self.stored_variables().items():
+        for name, (dims, draws) in self._strengths().items():
             title = " by ".join([f"median {name}" if self.shape else name, *dims])
             figures = (f"{float(f'{x:.3g}'):,g}" for x in np.median(draws, axis=0).ravel())
             lines.append(f"{title}: {'; '.join(figures)}")

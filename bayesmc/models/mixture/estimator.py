@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice, permutations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from bayesmc.arrays import check_size
 from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws, Sampling
-from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes, Observed
+from bayesmc.models.estimator import MOST_STARTS, PAPER_ZERO, Estimator, Modes, Observed
 from bayesmc.models.mixture.em import component_order, mixture_modes
 from bayesmc.models.mixture.patterns import Patterns
 from bayesmc.models.mixture.predictor import MixturePredictor
@@ -68,15 +69,23 @@ class MixtureEstimator(Estimator):
     def modes(self, extra: float = 0.0) -> Modes:
         rows = self.priors["transition"]
         pseudo_members = self.model.weight_concentration + extra - 1
-        return mixture_modes(self.patterns, (rows + extra - 1) * (rows > 0), pseudo_members)
+        modes = mixture_modes(self.patterns, (rows + extra - 1) * (rows > 0), pseudo_members)
+        if self.knows_prior:
+            return modes
+        # Another prior may tell the components apart, and each labelling is then its own mode.
+        orders = list(islice(permutations(range(self.model.components)), MOST_STARTS))
+        return [
+            (height, {name: value[list(order)] for name, value in mode.items()})
+            for height, mode in modes
+            for order in orders
+        ]
 
     def align(self, draws: Draws) -> Draws:
         order = component_order(draws.values["transition"], draws.values["weights"], self.patterns)
-        each, dims = np.arange(draws.size)[:, None], draws.dims | self.model.parameters
-        values = {
-            name: value[each, order] if dims[name][:1] == ("component",) else value
-            for name, value in draws.values.items()
-        }
+        each, values = np.arange(draws.size)[:, None], dict(draws.values)
+        for name, dims in (draws.dims | self.model.parameters).items():
+            for axis in np.flatnonzero([dim == "component" for dim in dims]) + 1:
+                values[name] = values[name].swapaxes(1, axis)[each, order].swapaxes(1, axis)
         latent = {name: value[each, order] for name, value in draws.latent.items()}
         return replace(draws, values=values, latent=latent)
 

@@ -9,16 +9,14 @@ import numpy as np
 
 from bayesmc.arrays import ALL, DrawIndex, Floats, Ints, blocks, check_size, log, logsumexp, softmax
 from bayesmc.data.cells import Cells
-from bayesmc.data.counts import Counts
-from bayesmc.errors import InputError
 from bayesmc.inference import criteria
 from bayesmc.inference.criteria import Pointwise
 from bayesmc.inference.draws import Draws
 from bayesmc.models.mixture.patterns import Patterns, log_joint
-from bayesmc.models.row_predictors import ConjugatePredictor, StoredRowsPredictor
-from bayesmc.models.user_values import TOLERANCE
+from bayesmc.models.row_predictors import StoredRowsPredictor
+from bayesmc.models.user_values import check_probabilities
 from bayesmc.parallel import thread_map
-from bayesmc.results.predictor import Predictor, Variables
+from bayesmc.results.predictor import Predictor
 
 _MOST_SHOWN = 12
 
@@ -28,10 +26,8 @@ class MixturePredictor(Predictor):
 
     def __init__(self, estimator: Any, draws: Draws) -> None:
         super().__init__(estimator, draws)
-        weights = self.component_weights
-        if weights.min() < 0 or not np.allclose(weights.sum(axis=1), 1, atol=TOLERANCE):
-            raise InputError("The weights of a mixture must be probabilities that sum to 1.")
-        self.components = [self._component(number) for number in range(weights.shape[1])]
+        check_probabilities(self.component_weights, "The weights of a mixture")
+        self.components = [self._component(number) for number in range(self.model.components)]
 
     def _component(self, number: int) -> StoredRowsPredictor:
         draws = replace(
@@ -55,9 +51,6 @@ class MixturePredictor(Predictor):
         pairs = zip(self.components, self.component_weights.T, strict=True)
         means = [own.mean_probs(contexts, weights) for own, weights in pairs]
         return np.average(means, axis=0, weights=self.component_weights.mean(axis=0))
-
-    def _shorter(self, counts: Counts, draws: Draws) -> Predictor:
-        return ConjugatePredictor(self.estimator, draws, counts)
 
     def prior_share(self, contexts: Ints) -> Floats:
         """As if the components shared each context's observations equally."""
@@ -115,9 +108,6 @@ class MixturePredictor(Predictor):
             return function(log_joint(counts[chosen[part]], log_rows, weights))
 
         return thread_map(apply, blocks(len(chosen), weights.size))
-
-    def variables(self) -> Variables:
-        return self.stored_variables()
 
     def describe(self) -> list[str]:
         shown = [f"{weight:.3f}" for weight in self.component_weights.mean(axis=0)]
