@@ -23,6 +23,7 @@ class Dynamics(ABC):
     shape: tuple[int, ...] = ()  # (chains, draws) for a posterior
     weights: Floats = np.ones((1, 1))  # [draw, component]
     n_positions: int | None = None  # for a chain grouped by position: how many have rows
+    n_unscored: int = 0  # positions that count as the opening, even past the order
     moves: Bools | None = None  # [state, next state], False at structural zeros, if there are any
 
     @property
@@ -41,7 +42,7 @@ class Dynamics(ABC):
     @property
     def n_opening(self) -> int:
         """How many positions open a sequence before `transition_probs` takes over."""
-        return 1 if self.space.start else self.order
+        return max(1 if self.space.start else self.order, self.n_unscored)
 
     @property
     def end_code(self) -> int:

@@ -94,6 +94,8 @@ def _fill(evidence: Evidence, held: Ints, members: Ints, rng: np.random.Generato
 def _open(evidence: Evidence, stops: Ints, rng: np.random.Generator) -> None:
     """Draw the unknown opening states in place. Their law is the same in every draw."""
     dynamics, begins = evidence.dynamics, evidence.offsets[:-1]
+    known = np.flatnonzero(evidence.codes >= 0)
+    last_known = np.append(-1, known)[np.searchsorted(known, stops)]
     for depth in range(min(dynamics.n_opening, int(evidence.lengths.max()))):
         long_enough = np.flatnonzero(begins + depth < stops)
         unknown = long_enough[evidence.codes[begins[long_enough] + depth] < 0]
@@ -104,7 +106,10 @@ def _open(evidence: Evidence, stops: Ints, rng: np.random.Generator) -> None:
                     [evidence.groups[at + depth], evidence.codes[at[:, None] + np.arange(depth)]]
                 )
             )
-            sums = cumulative_probs(dynamics.opening(prefixes, slice(1))[0])[place]
+            law = dynamics.opening(prefixes, slice(1))[0][place]
+            # A sequence does not end in a gap that known states follow.
+            law[at + depth < last_known[unknown[part]], dynamics.end_code :] = 0
+            sums = cumulative_probs(law)
             evidence.codes[at + depth] = (rng.random((len(at), 1)) >= sums).sum(axis=1)
         ended = long_enough[evidence.codes[begins[long_enough] + depth] == dynamics.end_code]
         stops[ended] = begins[ended] + depth + 1

@@ -113,7 +113,7 @@ class Checker:
 
     def checks(self, result: Result, copies: int | None = None) -> dict[str, Check]:
         """The checks that these data allow, by kind."""
-        self._refuse_unfit(result.model)
+        self._refuse_unfit(result.model, result.counts.condition_on)
         n = self._affordable(result) if copies is None else copies
         sets = [self.data, *result.replicate(self.data, n, self.seed)]
         runs, agreement, triples, shares = map(
@@ -124,7 +124,12 @@ class Checker:
         # With one state, only the lengths of its runs can vary.
         return {kind: check for kind, check in checks.items() if self.n_own > 1 or kind == "runs"}
 
-    def _refuse_unfit(self, model: Model) -> None:
+    def _refuse_unfit(self, model: Model, condition_on: int) -> None:
+        if (longest := self.data.lengths.max()) <= condition_on:
+            raise InputError(
+                f"Predictive checks take up to {longest:,} positions in a row from these data, and "
+                f"{model.name} conditions on {condition_on:,}, so there is nothing to simulate."
+            )
         if len(self.data.codes) > 10 * self.most:
             raise InputError(
                 "Predictive checks simulate each sequence to its end marker, and these are too "

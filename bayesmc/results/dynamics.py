@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -102,13 +102,17 @@ class FittedDynamics(Dynamics):
             return shorter.transition_probs(contexts, self.numbers[draws])
         return shorter.mean_probs(contexts)[None]
 
-    def _with(self, **changes: Any) -> Dynamics:
+    def _with(self, **changes: Any) -> Self:
         made = copy(self)
         vars(made).update(changes)
         return made
 
     def mid_sequence(self) -> Dynamics:
         return self._with(is_mid_sequence=True)
+
+    def as_scored(self) -> Self:
+        """The same, where the opening holds every position that the likelihood conditions on."""
+        return self._with(n_unscored=self.predictor.counts.condition_on + self.space.start)
 
     def with_exact_zeros(self) -> Dynamics:
         return self._with(has_exact_zeros=self.predictor.has_leftovers)

@@ -342,8 +342,9 @@ class Result:
     def replicate(self, data: Any, n: int = 1, random_seed: Seed = None) -> list[Sequences]:
         """Simulate copies of data, each from one draw, for predictive checks.
 
-        A copy has the same lengths, opening states, groups and missing positions. With an end
-        marker each sequence runs until it ends, or else to 100 times the longest real one.
+        A copy has the same lengths, groups and missing positions, and the same states where the
+        fit conditions on them. With an end marker each sequence runs until it ends, or else to 100
+        times the longest real one.
 
         Parameters
         ----------
@@ -367,7 +368,7 @@ class Result:
         from bayesmc.chain.replicates import replicates
 
         data = self._sequences(data, "replicate").expanded()
-        evidence = self._dynamics.chain_for({}).evidence_of(data)
+        evidence = self._dynamics.as_scored().chain_for({}).evidence_of(data)
         rng = np.random.default_rng(seed_from(random_seed))
         return replicates(data, evidence, whole_number("n", n), rng)
 

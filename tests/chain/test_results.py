@@ -250,6 +250,15 @@ def test_replicates_keep_the_shape_of_the_data_and_use_one_draw_each(wind):
     assert np.var([copy.codes.mean() for copy in copies]) == pytest.approx(1 / 20, rel=0.25)
 
 
+@pytest.mark.parametrize("markers", [{}, {"start": True}, {"start": True, "end": True}])
+def test_replicates_keep_the_states_that_were_conditioned_on(markers):
+    data = bmc.Sequences([[*"abacccccc"], ["b", None, *"aacccccc"], [*"ab"]] * 10, **markers)
+    fit, kept = bmc.MC(1).fit(data, condition_on=4), 4 + len(markers.keys() & {"start"})
+    copy = fit.replicate(data, random_seed=0)[0].to_lists()
+    assert [case[:kept] for case in copy] == [case[:kept] for case in data.to_lists()]
+    assert {state for case in copy for state in case[kept:]} <= {"c", "<end>"}
+
+
 def test_replicates_of_cases_run_until_they_end():
     data = bmc.Sequences(CASES * 300, start=True, end=True)
     copy = bmc.MC(1).fit(data).replicate(data, random_seed=0)[0]

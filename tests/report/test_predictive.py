@@ -56,6 +56,21 @@ def test_shares_over_time_expose_a_trend_in_a_panel():
     assert not checks_of(bmc.MC(0, by="position"), panel)["shares"].fails
 
 
+def test_an_opening_that_was_conditioned_on_does_not_fail_the_checks():
+    rng = np.random.default_rng(0)
+    panel = rng.integers(2, size=(300, 20))
+    panel[:, :4] = [0, 0, 1, 1]
+    data, model = bmc.Sequences(panel), bmc.MC(1)
+    post = model.sample(data, condition_on=4, random_seed=1)
+    assert not any(check.fails for check in Checker(data, [model], 1).checks(post).values())
+
+
+def test_checks_refuse_stretches_that_are_all_conditioned_on():
+    data = np.random.default_rng(0).integers(2, size=100_000)
+    with pytest.raises(bmc.InputError, match="nothing to simulate"):
+        bmc.MC(1).fit(data, condition_on=2000).plot_checks(data)
+
+
 def test_the_true_model_seldom_fails():
     chain = bmc.MarkovChain([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3], [0.3, 0.3, 0.4]])
     failures = [
