@@ -21,7 +21,7 @@ _MOST_ROWS = 40
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("describe", help="say what a file is read as")
     add_reading_options(parser)
-    parser.set_defaults(run=lambda args: print(read_from(args)))
+    parser.set_defaults(run=_describe)
 
     parser = commands.add_parser("fit", help="fit one model to a file")
     parser.add_argument("--model", required=True, metavar="MTD2", help="the model's name")
@@ -87,6 +87,13 @@ def spelt_labels(words: Iterable[str], labels: Iterable[Any]) -> list[Any]:
 
 def history_from(text: str, result: Any) -> list[Any]:
     return spelt_labels(next(csv.reader([text], skipinitialspace=True)), result.states)
+
+
+def _describe(args: Namespace) -> None:
+    from bayesmc.data.repeats import advice_on_repeats
+
+    data = read_from(args)
+    print(data, *advice_on_repeats(data), sep="\n")
 
 
 def _fit(args: Namespace) -> None:

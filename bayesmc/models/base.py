@@ -62,7 +62,7 @@ class Model:
     unit: ClassVar[str] = "transition"
     groups: tuple[str, ...] = ()
     absorbing: tuple[Any, ...] = ()
-    forbidden: tuple[Any, ...] = ()
+    forbidden: Any = ()
 
     def __init_subclass__(cls) -> None:
         registry.register(cls)

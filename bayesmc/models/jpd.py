@@ -43,7 +43,7 @@ class JPD(Model):
     concentration
         Of the Dirichlet prior on each row: a number or an array.
     absorbing, forbidden
-        States that are never left, and pairs (from, to) that never occur.
+        States that are never left; and pairs (from, to) that never occur, or "repeats".
 
     Examples
     --------

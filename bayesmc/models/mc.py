@@ -41,7 +41,7 @@ class MC(Model):
     concentration
         A number, an array [to_state] or [context, to_state] over all contexts, or "learn".
     absorbing, forbidden
-        States that are never left, and pairs (from, to) that never occur.
+        States that are never left; and pairs (from, to) that never occur, or "repeats".
     by
         "position", "sequence" or columns of the data: each group has its own matrix.
     pooling

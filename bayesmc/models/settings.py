@@ -13,6 +13,7 @@ from bayesmc.data.states import plain
 from bayesmc.errors import InputError
 
 _ARRAYS = (list, tuple, np.ndarray)
+REPEATS = "repeats"
 _ZEROS = ("absorbing", "forbidden")
 
 
@@ -103,12 +104,16 @@ def broadcast_concentration(
         ) from None
 
 
-def as_zeros(absorbing: Any, forbidden: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """The absorbing states and the forbidden pairs, as tuples of labels that a name can spell."""
+def as_zeros(absorbing: Any, forbidden: Any) -> tuple[tuple[Any, ...], Any]:
+    """The absorbing states, and "repeats" or the forbidden pairs, in labels that a name spells."""
+    states = tuple(map(_literal, _one_or_several(absorbing)))
+    if isinstance(forbidden, str) and forbidden.casefold() == REPEATS:
+        return states, REPEATS
     pairs = _one_or_several(forbidden)
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
-        raise InputError('forbidden takes pairs of states, such as [("sick", "new")].')
-    states = tuple(map(_literal, _one_or_several(absorbing)))
+        raise InputError(
+            'forbidden takes pairs of states, such as [("sick", "new")], or "repeats".'
+        )
     return states, tuple((_literal(source), _literal(target)) for source, target in pairs)
 
 

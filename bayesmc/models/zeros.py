@@ -11,6 +11,7 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace, listing, plain
 from bayesmc.data.windows import Windows
 from bayesmc.errors import InputError
+from bayesmc.models.settings import REPEATS
 
 # Ends the name of the free PyMC variable behind one that has structural zeros.
 UNMASKED = "_unmasked"
@@ -19,7 +20,7 @@ UNMASKED = "_unmasked"
 class HasZeros(Protocol):
     lags: tuple[int, ...]
     absorbing: tuple[Any, ...]
-    forbidden: tuple[Any, ...]
+    forbidden: Any
 
     @property
     def name(self) -> str: ...
@@ -35,7 +36,11 @@ def allowed_moves(model: HasZeros, space: StateSpace) -> Bools | None:
         # A sequence may still end after it is absorbed.
         allowed[state, : len(space.own)] = False
         allowed[state, state] = True
-    for source, target in model.forbidden:
+    pairs = model.forbidden
+    if pairs == REPEATS:
+        absorbing = {_place(label, space.own, "absorbing") for label in model.absorbing}
+        pairs = [(label, label) for code, label in enumerate(space.own) if code not in absorbing]
+    for source, target in pairs:
         row = _place(source, space.from_labels, "forbidden")
         allowed[row, _place(target, space.to_labels, "forbidden")] = False
     if not allowed.any(axis=1).all():

@@ -60,3 +60,37 @@ def test_structural_zeros_hold_in_the_opening(family, order):
             fit.complete([broken])
         with pytest.raises(bmc.InputError, match="impossible"):
             fit.simulate(5, given=broken)
+
+
+CHANGES = np.random.default_rng(0).integers(1, 4, size=471).cumsum() % 4
+
+
+@pytest.mark.parametrize("family", [bmc.MC, bmc.JPD, bmc.Backoff])
+def test_forbidden_repeats_are_never_simulated(family, tmp_path):
+    family(2, forbidden="repeats").sample(CHANGES, random_seed=1).save(tmp_path / "post.nc")
+    paths = bmc.load(tmp_path / "post.nc").simulate(50, 2000, random_seed=1).to_lists()
+    assert np.diff(paths).all()
+
+
+def test_forbidding_repeats_spares_absorbing_states_and_markers():
+    data = bmc.Sequences([[*"abdd"], [*"badd"], [*"ab"]], start=True, end=True)
+    short = bmc.MC(1, absorbing="d", forbidden="repeats").sample(data, random_seed=1)
+    spelt = short.model.replace(forbidden=[("a", "a"), ("b", "b")]).sample(data, random_seed=1)
+    assert short.params.equals(spelt.params)
+    with pytest.raises(bmc.InputError, match="move from 'd' to 'd'"):
+        bmc.MC(1, forbidden="repeats").fit(data)
+
+
+@pytest.mark.parametrize(
+    ("data", "model", "is_suggested"),
+    [
+        (CHANGES, "MC1", True),
+        (bmc.Counts(CHANGES, 2), "MC1", True),
+        (CHANGES, "MC1(forbidden=repeats)", False),
+        (CHANGES[:20], "MC1", False),
+        (np.append(CHANGES[0], CHANGES), "MC3", False),
+        (["a", None, "b"] * 2, "MC1", False),
+    ],
+)
+def test_compare_suggests_forbidding_repeats_that_never_occur(data, model, is_suggested):
+    assert ("No state follows itself" in str(bmc.compare(data, model))) == is_suggested

@@ -55,6 +55,12 @@ def test_the_pymc_method_takes_no_short_cut(run):
     assert (saved.fits["MC1"].method, saved.posteriors["MC1"].method) == ("pymc", "nuts")
 
 
+def test_describe_suggests_a_model_for_a_log_of_changes(run, tmp_path):
+    (tmp_path / "changes.csv").write_text("state\n" + "a\nb\nc\nb\n" * 20)
+    model = run("describe changes.csv").out.split()[-1].removesuffix(".")
+    assert "MC1(forbidden='repeats')" in run(f"fit changes.csv --model {model}").out
+
+
 def test_fit_show_and_predict(run):
     fitted = run("fit data.csv --model MC1 --out fit.nc").out
     assert run("show fit.nc").out == fitted
