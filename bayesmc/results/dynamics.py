@@ -16,14 +16,15 @@ from bayesmc.arrays import (
     blocks,
     evenly_spaced,
     normalised,
+    ranges,
 )
 from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.group_chain import GroupChain
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing, translate
-from bayesmc.data.windows import POSITION, Windows
+from bayesmc.data.windows import POSITION, SEQUENCE, Windows
 from bayesmc.errors import InputError
-from bayesmc.results.groups import levels_for, one_group
+from bayesmc.results.groups import check_fitted, levels_for, one_group
 from bayesmc.results.overlap import fitted_lengths
 from bayesmc.results.predictor import Predictor
 
@@ -135,11 +136,20 @@ class FittedDynamics(Dynamics):
     def group_codes(self, data: Sequences, grouping: str, fitted: bool) -> Ints:
         if grouping == POSITION:
             return super().group_codes(data, grouping, fitted)
+        if grouping == SEQUENCE and data.frequency is not None:
+            # A sequence with a frequency was fitted as its copies, and the first stands for all.
+            copies = data.expanded()
+            firsts = copies.offsets[np.cumsum(data.frequency) - data.frequency]
+            return self.group_codes(copies, grouping, fitted)[ranges(firsts, data.lengths)]
         windows = Windows(data, (grouping,))
         levels = levels_for(self.predictor, windows.levels, data, fitted)[grouping]
         new_codes = label_index(levels).get_indexer(label_index(windows.levels[grouping]))
         own_codes = np.concatenate([block.columns[0] for block in windows.blocks()])
-        return translate(own_codes, new_codes, len(levels))
+        codes = translate(own_codes, new_codes, len(levels))
+        # A held-out part may hold whole groups, and every model must be scored on all of it.
+        if not fitted:
+            check_fitted(self.predictor, grouping, codes[own_codes >= 0])
+        return codes
 
     def prior_share(self, contexts: Ints) -> Floats:
         return self.predictor.prior_share(contexts)

@@ -35,6 +35,8 @@ def check_fitted(predictor: Predictor, name: str, codes: Any) -> None:
     if predictor.covers_new_groups or np.all(codes >= 0):
         return
     message = f"That {name} was not fitted; choose among {listing(predictor.counts.levels[name])}."
+    if name == SEQUENCE:
+        message += " Sequences are matched by id, and without ids only as the whole fitted data."
     if name != POSITION:
         message += ' pooling="partial" also gives the chain of a new group.'
     raise InputError(message)

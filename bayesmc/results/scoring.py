@@ -72,8 +72,6 @@ def score_ahead(
             f"No position can be scored {steps} steps ahead: each needs {width} known states that "
             "far before it in its sequence. Use fewer steps or longer sequences."
         )
-    if dynamics.groupings and where is None:
-        _scored_cells(dynamics.predictor, data, None, None, groups)  # refuses a new group
     weights = None if data.frequency is None else data.frequency[evidence.owners[origins]]
     return float(np.average(log(predictive(evidence, origins, steps)), weights=weights))
 

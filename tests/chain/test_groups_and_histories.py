@@ -22,6 +22,9 @@ def test_an_unpooled_model_refuses_a_group_that_was_not_fitted():
         lambda: fit.predict_many(["a", "b"], g=[0, 7]),
         lambda: fit.score(new),
         lambda: fit.score(new, steps=2),
+        lambda: fit.log_prob(new),
+        lambda: fit.complete(new),
+        lambda: fit.replicate(new),
         lambda: bmc.MC(1, by="position").fit(people()).predict("a", position=10),
     ):
         with pytest.raises(bmc.InputError, match="not fitted"):
@@ -41,6 +44,13 @@ def test_fitted_sequences_without_ids_score_in_their_own_groups():
     data = list(map(list, PEOPLE))
     fit = bmc.MC(1, by="sequence").fit(data)
     assert_allclose(fit.score(data), fit.log_likelihood / fit.n_obs)
+
+
+def test_sequences_with_frequencies_score_in_their_own_groups():
+    frame = pd.DataFrame(map(list, PEOPLE)).add_prefix("t").assign(n=[2, 3, 1])
+    data = bmc.read(frame, columns="t0:t9", frequency="n")
+    alone = [bmc.MC(0).fit(states).log_likelihood for states in PEOPLE]
+    assert_allclose(bmc.MC(0, by="sequence").fit(data).log_prob(data), alone)
 
 
 @pytest.mark.parametrize("steps", [1, 2])
