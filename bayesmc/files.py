@@ -48,7 +48,8 @@ def ensure_pytensor_folder() -> None:
     is_set = (
         "compiledir" in flags or "PYTENSORRC" in os.environ or os.path.exists(home / ".pytensorrc")
     )
-    if is_set or os.access(home, os.W_OK) or os.access(home / ".pytensor", os.W_OK):
+    places = (home, home / ".pytensor")
+    if is_set or any(os.path.isdir(place) and os.access(place, os.W_OK) for place in places):
         return
     folder = mkdtemp(prefix="pytensor")
     atexit.register(rmtree, folder, ignore_errors=True)

@@ -43,7 +43,9 @@ def test_models_compile_side_by_side_on_empty_caches(tmp_path):
         {
             "HOME": os.devnull,
             "XDG_CACHE_HOME": os.devnull,
-            "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator",
+            "NUMBA_CACHE_LOCATOR_CLASSES": (
+                "pytensor.link.numba.cache.NumbaPyTensorCacheLocator,UserWideCacheLocator"
+            ),
         },
     ],
     ids=["caching off", "read-only"],
