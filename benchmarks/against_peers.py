@@ -86,6 +86,6 @@ def markovchain(scratch: Path) -> Iterator[Row]:
         for model in (bmc.MTD(2), bmc.MTDg(2)):
             seconds, ours = best_of(20, lambda d=data, m=model: m.fit(d).log_likelihood)
             # R's model has a matrix per lag, so MTDg contains it and MTD does not.
-            assert ours >= theirs["answer"] or type(model).__name__ == "MTD"
+            assert ours >= theirs["answer"] or isinstance(model, bmc.MTD)
             work = f"{model.name} MAP, {title} (log-likelihood {ours - theirs['answer']:+,.1f})"
             yield speedup(work, "R markovchain `fitHigherOrder`", seconds, theirs["seconds"], 2)

@@ -23,14 +23,14 @@ RUNS = dict.fromkeys(FAMILIES, 200) | {"Mixture(MC1,components=2)": 500}
 def tensor_from_prior(model: bmc.Model, rng: np.random.Generator) -> np.ndarray:
     """P(next state) [oldest state, ..., latest state, next state] at one draw from the prior."""
     order, flat = model.order, np.ones(STATES)
-    if type(model).__name__ == "MC":
+    if isinstance(model, bmc.MC):
         return rng.dirichlet(flat, (STATES,) * order)
     matrices = rng.dirichlet(flat, (order, STATES))
-    if type(model).__name__ == "MTD":
+    if isinstance(model, bmc.MTD):
         matrices[:] = matrices[0]
     history = np.indices((STATES,) * order)
     rows = np.array([matrices[lag][history[-1 - lag]] for lag in range(order)])
-    if type(model).__name__ == "JPD":
+    if isinstance(model, bmc.JPD):
         return rows.prod(axis=0) / rows.prod(axis=0).sum(axis=-1, keepdims=True)
     return np.tensordot(rng.dirichlet(np.full(order, model.weight_concentration)), rows, 1)
 
@@ -48,7 +48,7 @@ def one_run(model: bmc.Model, rng: np.random.Generator, copies: int) -> tuple[np
 
     With two `copies` of the data the likelihood is squared, which is wrong.
     """
-    if type(model).__name__ == "Mixture":
+    if isinstance(model, bmc.Mixture):
         weights = rng.dirichlet(np.ones(2))
         tensors = rng.dirichlet(np.ones(STATES), (2, STATES))
         data = [simulated(tensors[k], 8, rng) for k in rng.choice(2, 25, p=weights)]

@@ -38,7 +38,7 @@ def dirichlet(rng, shapes):
 
 def draw_from_prior(model, rng):
     """The learned strengths [k] and the rows [*model.keys, to_state], without bayesmc's code."""
-    top = np.ones((STATES,) * (model.order + 1 if type(model).__name__ == "MC" else 1))
+    top = np.ones((STATES,) * (model.order + 1 if isinstance(model, bmc.MC) else 1))
     if model.forbidden:
         top = top * np.ones((STATES, STATES))
         for source, target in model.forbidden:
