@@ -41,7 +41,7 @@ def check(model: Model, counts: Counts, options: Options) -> None:
     estimator.check()
     if options.posterior and not estimator.why_no_posterior():
         sampling = Sampling(options.draws, options.tune, options.chains, options.random_seed)
-        estimator.choose_sampler("nuts" if options.method == "pymc" else "auto", sampling)
+        estimator.choose_sampler(options.sampler, sampling)
 
 
 def evaluate(
@@ -53,9 +53,8 @@ def evaluate(
     no_fit, no_posterior = estimator.why_no_fit(), estimator.why_no_posterior()
     entry.notes += filter(None, [no_fit, no_posterior if options.posterior else None])
     if options.posterior and not no_posterior:
-        method = "nuts" if options.method == "pymc" else "auto"
         entry.posterior = model.sample(
-            own, method=method, progressbar=progressbar, **options.sampling
+            own, method=options.sampler, progressbar=progressbar, **options.sampling
         )
     if not no_fit:
         method = options.method

@@ -45,6 +45,11 @@ class Options:
             raise InputError("leave_out and sensitivity need posteriors, and this is MAP only.")
 
     @property
+    def sampler(self) -> str:
+        """The `method` of `sample`. With "pymc", exact posteriors are drawn by NUTS too."""
+        return "nuts" if self.method == "pymc" else "auto"
+
+    @property
     def sampling(self) -> dict[str, Any]:
         """The keywords for `Model.sample`."""
         return {name: getattr(self, name) for name in ("draws", "tune", "chains", "random_seed")}

@@ -13,7 +13,7 @@ from bayesmc.comparison.options import Options
 from bayesmc.comparison.splits import chosen_split
 from bayesmc.comparison.table import tabulate
 from bayesmc.data.counts import Counts, as_sequences_or_counts, counts_to_score
-from bayesmc.data.repeats import advice_on_repeats
+from bayesmc.data.repeats import advice_on_repeats, has_repeats
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import listing
 from bayesmc.data.windows import SEQUENCE, ordered_keys
@@ -47,7 +47,8 @@ def run(
     if options.leave_out == "sequence" and counts.contexts[0, 0] == counts.contexts[-1, 0]:
         raise InputError("Leaving out whole sequences needs two or more with a scored position.")
 
-    if not any(model.forbidden for model in chosen):
+    # A repeat in the counts saves another pass over the data.
+    if not (has_repeats(counts) or any(model.forbidden for model in chosen)):
         notes += advice_on_repeats(data)
     sequences, test = data if isinstance(data, Sequences) else None, None
     if sequences is not None:

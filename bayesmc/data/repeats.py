@@ -9,14 +9,19 @@ from bayesmc.data.sequences import Sequences
 FEWEST_EXPECTED = 10
 
 
+def has_repeats(counts: Counts) -> bool:
+    """Whether `counts` show a state that follows itself. Lag 1 is the last key of a context."""
+    return 1 in counts.lags and bool((counts.contexts[counts.row, -1] == counts.target).any())
+
+
 def advice_on_repeats(data: Sequences | Counts) -> list[str]:
     """A note, if the data hold no repeat and chance does not explain that."""
     if isinstance(data, Counts) and 1 not in data.lags:
         return []
     pairs = data.project((1,))[0] if isinstance(data, Counts) else Counts(data, 1)
-    sources, targets, size = pairs.contexts[pairs.row, 0], pairs.target, len(data.space)
-    if not pairs.n_obs or (sources == targets).any():
+    if not pairs.n_obs or has_repeats(pairs):
         return []
+    sources, targets, size = pairs.contexts[pairs.row, 0], pairs.target, len(data.space)
     leaving, entering = (np.bincount(side, pairs.count, size) for side in (sources, targets))
     if leaving @ entering / pairs.n_obs < FEWEST_EXPECTED:
         return []

@@ -265,6 +265,11 @@ class Estimator:
         draws = replace(draws, values=values, dims=dims, coords=coords)
         return self.adopt(replace(draws, prior_known=self.knows_prior))
 
+    def _n_free_entries(self, predictor: Predictor, least: float) -> int:
+        """The entries of size `least` or more in each simplex of an estimate, less one for each."""
+        simplexes = (predictor.draws.values[name] for name in self.model.parameters)
+        return sum(int(((abs(rows) >= least).sum(axis=-1) - 1).sum()) for rows in simplexes)
+
     def _n_dimensions(self) -> int:
         graph = self.to_pymc()
         shapes = graph.eval_rv_shapes()

@@ -53,9 +53,7 @@ class MTDEstimator(Estimator):
         return super().why_no_fit()
 
     def n_params(self, predictor: Predictor, convention: str) -> int:
-        least = PAPER_ZERO if convention == "paper" else 0
-        simplexes = (predictor.draws.values[name] for name in self.model.parameters)
-        return sum(int(((abs(rows) >= least).sum(axis=-1) - 1).sum()) for rows in simplexes)
+        return self._n_free_entries(predictor, PAPER_ZERO if convention == "paper" else 0)
 
 
 class SignedMTDEstimator(MTDEstimator):

@@ -99,7 +99,6 @@ class MixtureEstimator(Estimator):
 
     def n_params(self, predictor: Predictor, convention: str) -> int | None:
         if convention == "paper":
-            simplexes = (predictor.draws.values[name] for name in self.model.parameters)
-            return sum(int(((rows >= PAPER_ZERO).sum(axis=-1) - 1).sum()) for rows in simplexes)
+            return self._n_free_entries(predictor, PAPER_ZERO)
         each = self._component.n_params(predictor, convention)
         return each if each is None else self.model.components * (each + 1) - 1
