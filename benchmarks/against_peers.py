@@ -27,14 +27,23 @@ _DRAWS = ("chain", "draw")
 def deeptime(scratch: Path) -> Iterator[Row]:
     python = python_with("deeptime", "3.12", "deeptime>=0.4,<0.5")
     short, long = series(10**6, 8), series(10**7, 8)
-    chain, post = bmc.MC(1).fit(short).markov_chain, bmc.MC(1).sample(short, random_seed=1)
+    chain, post = (
+        bmc.MC(1).fit(short).markov_chain,
+        bmc.MC(1, concentration=1).sample(short, random_seed=1),
+    )
     draws = post.params["transition"]
 
     def fit(data: np.ndarray) -> np.ndarray:
         return bmc.MC(1).fit(data).params["transition"].values
 
     def posterior() -> np.ndarray:
-        return bmc.MC(1).sample(short, random_seed=1).params["transition"].mean(_DRAWS).values
+        return (
+            bmc.MC(1, concentration=1)
+            .sample(short, random_seed=1)
+            .params["transition"]
+            .mean(_DRAWS)
+            .values
+        )
 
     def simulate() -> np.ndarray:
         return chain.simulate(10**6, random_seed=1).state_counts[:-1] / 10**6

@@ -37,7 +37,7 @@ def tensor_from_prior(model: bmc.Model, rng: np.random.Generator) -> np.ndarray:
 
 def simulated(tensor: np.ndarray, length: int, rng: np.random.Generator) -> list[int]:
     order, cumulative = tensor.ndim - 1, tensor.cumsum(axis=-1)[..., :-1]
-    path = rng.integers(STATES, size=order).tolist()
+    path = rng.integers(len(tensor), size=order).tolist()
     for chance in rng.random(length - order):
         path.append(int((cumulative[tuple(path[len(path) - order :])] < chance).sum()))
     return path
@@ -89,10 +89,9 @@ class Study(NamedTuple):
 
 
 def study(name: str, runs: int, copies: int = 1) -> Study:
-    rng = np.random.default_rng(0)
-    ranks, converged = zip(
-        *(one_run(as_model(name), rng, copies) for _ in range(runs)), strict=True
-    )
+    """Under the flat prior, since the ranks are uniform only if the prior owes the data nothing."""
+    rng, model = np.random.default_rng(0), as_model(name).replace(concentration=1)
+    ranks, converged = zip(*(one_run(model, rng, copies) for _ in range(runs)), strict=True)
     return Study(np.array(ranks), sum(converged))
 
 

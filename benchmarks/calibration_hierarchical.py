@@ -19,10 +19,10 @@ from bayesmc.models.names import as_model
 
 STATES, SEQUENCES, LENGTH = 3, 6, 25
 MODELS = (
-    "Backoff3",
+    "Backoff3(concentration=1)",
     "Backoff2(concentration='learn',forbidden=[[0,1]])",
     "MC2(concentration='learn')",
-    "MC1(by='sequence',pooling='partial')",
+    "MC1(by='sequence',pooling='partial',concentration=1)",
     "MC1(by='position',pooling='partial',concentration='learn')",
 )
 RANKS = 100

@@ -28,7 +28,11 @@ SAMPLED = {
 
 @cache
 def posterior(name):
-    return as_model(name).sample(bmc.datasets.koeberg(), condition_on=14, random_seed=1)
+    return (
+        as_model(name)
+        .replace(concentration=1)
+        .sample(bmc.datasets.koeberg(), condition_on=14, random_seed=1)
+    )
 
 
 def assert_converged(post):
@@ -75,14 +79,15 @@ def test_moments_match(name, what, mean, sd):
 
 @pytest.mark.parametrize(("name", "best"), [("MTD2", -568.0), ("MTD4", -566.84), ("JPD2", -398.18)])
 def test_pewee_converges_in_the_best_mode(real_data, name, best):
-    post = as_model(name).sample(bmc.read(real_data / "pewee.csv"), condition_on=4, random_seed=1)
+    data = bmc.read(real_data / "pewee.csv")
+    post = as_model(name).replace(concentration=1).sample(data, condition_on=4, random_seed=1)
     assert_converged(post)
     assert post.loo().elpd > best - 30
 
 
 @pytest.mark.parametrize("method", ["exact", "nuts"])
 def test_mc_draws_follow_the_exact_dirichlet(wind, method):
-    post = bmc.MC(1).sample(wind, method=method, random_seed=2)
+    post = bmc.MC(1, concentration=1).sample(wind, method=method, random_seed=2)
     series = np.array(wind.to_lists()[0]) - 1
     alpha = np.ones((4, 4))
     np.add.at(alpha, (series[:-1], series[1:]), 1)

@@ -171,9 +171,14 @@ class Conditioned:
         return copies, members
 
 
+def log_weights(evidence: Evidence) -> Floats:
+    """Of each component [draw, component, sequence], before any step is seen; up to a constant."""
+    return log(evidence.dynamics.weights)[..., None] + evidence.dynamics.log_visits(evidence)
+
+
 def log_joint(trellis: Trellis, certain: bool = True) -> Floats:
     """log P(component, known states) [draw, component, sequence]."""
-    return trellis.log_likelihood(certain) + log(trellis.dynamics.weights)[..., None]
+    return trellis.log_likelihood(certain) + log_weights(trellis.evidence)
 
 
 def sum_components(joint: Floats) -> Floats:

@@ -1,13 +1,18 @@
 """What a chain must tell: a weighted batch (draws × components) of next-state functions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from bayesmc.arrays import Bools, DrawIndex, Floats, Ints, ranges
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace
+
+# Gives the codes [n] of the groupings that run on, some steps [n] after a given one.
+type Schedule = Callable[[Ints], dict[str, Ints]]
 
 
 class Dynamics(ABC):
@@ -25,6 +30,7 @@ class Dynamics(ABC):
     n_positions: int | None = None  # for a chain grouped by position: how many have rows
     n_unscored: int = 0  # positions that count as the opening, even past the order
     moves: Bools | None = None  # [state, next state], False at structural zeros, if there are any
+    default_groups: dict[str, int] = {}  # of the groupings that need no label
 
     @property
     def order(self) -> int:
@@ -80,6 +86,18 @@ class Dynamics(ABC):
         """The same, where a history shorter than the order need not open its sequence."""
         return self
 
+    def steady(self) -> "Dynamics":
+        """The same matrices for ever: no calendar runs, and no ending is heeded."""
+        return self
+
+    def schedule(self, groups: Mapping[str, int], time: int | None) -> Schedule:
+        """How the calendar runs from a step in `groups`, whose `time` may be known."""
+        return lambda steps: {}
+
+    def log_visits(self, evidence: Any) -> Floats:
+        """What the openings of `evidence` add to the log weights [component, sequence]."""
+        return np.zeros((self.n_components, len(evidence)))
+
     def group_codes(self, data: Sequences, grouping: str, fitted: bool) -> Ints:
         """The code [position] of `grouping` throughout `data`, which may be the `fitted` data."""
         return ranges(np.zeros_like(data.lengths), data.lengths)
@@ -92,16 +110,18 @@ class Dynamics(ABC):
         """The share [n] of the row of each of `contexts` [n, key] that comes from a prior."""
         return np.zeros(len(contexts))
 
-    def without_prior(self) -> "Dynamics | None":
-        """The chain that the data give alone, if a fixed prior sets it apart from this one."""
-        return None
-
     def never_left(self, groups: Ints) -> Bools:
         """The states [state] that no other is known to follow, in `groups` [grouping]."""
         return np.zeros(len(self.space), dtype=bool)
 
-    def check_endings(self, targets: Bools) -> None:  # noqa: B027
-        """Refuse to run on until `targets` [state] if real sequences stop where this goes on."""
+    def check_endings(self, targets: Bools, is_ever: bool = False) -> None:  # noqa: B027
+        """Refuse to run on until `targets` [state] if real sequences stop where this goes on.
+
+        Whether they are ever reached is refused even if the sequences only may stop.
+        """
+
+    def check_steps(self, latest: Ints, steps: int) -> None:  # noqa: B027
+        """The same for `steps` on from the `latest` states [n]."""
 
     def fitted_lengths(self, data: Sequences) -> Ints:
         """How many leading positions [sequence] of `data` the draws have already learnt from."""

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesmc.arrays import DrawIndex, Floats, Ints, ranges
-from bayesmc.chain.dynamics import Dynamics
+from bayesmc.chain.dynamics import Dynamics, Schedule
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING
@@ -27,6 +27,8 @@ class Evidence:
     groups: Ints  # [position, grouping]
     # In real data the end marker says when a sequence ends, not only that it has by then.
     ends_once: bool = False
+    # How the calendar runs, by the place in a sequence.
+    schedule: Schedule | None = None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -59,7 +61,8 @@ class Evidence:
     def cut(self, chosen: Ints, lengths: Ints, skip: Ints | int = 0) -> Self:
         """`lengths` [n] positions of the `chosen` [n] sequences, after the first `skip`.
 
-        Positions past the end of a sequence are unknown and stay in its last groups.
+        Positions past the end of a sequence are unknown. They stay in its last groups, but for the
+        position and any `schedule`.
         """
         firsts = self.offsets[chosen] + skip
         held = (self.offsets[chosen + 1] - firsts).clip(0, lengths)
@@ -73,6 +76,9 @@ class Evidence:
             groups = self.groups[source]
             if POSITION in self.dynamics.groupings:
                 groups[:, self.dynamics.groupings.index(POSITION)] += wanted - source
+            if self.schedule is not None and (wanted > source).any():
+                depths = wanted - np.repeat(self.offsets[chosen], lengths)
+                run_calendar(self.dynamics, groups, self.schedule, depths)
         return replace(self, codes=codes, offsets=offsets, groups=groups)
 
     def windows(self, at: Ints, width: int) -> Ints:
@@ -82,6 +88,12 @@ class Evidence:
         for lag in range(1, width + 1):
             windows[:, -lag] = np.where(depths < lag, -1, self.codes.take(at - lag, mode="clip"))
         return windows
+
+
+def run_calendar(dynamics: Dynamics, groups: Ints, schedule: Schedule, depths: Ints) -> None:
+    """Set the calendar in `groups` [n, grouping], at `depths` [n] into their sequences."""
+    for name, codes in schedule(np.arange(depths.max(initial=0) + 1)).items():
+        groups[:, dynamics.groupings.index(name)] = codes[depths]
 
 
 def check_length(n_positions: int) -> None:

@@ -8,31 +8,33 @@ import numpy as np
 import xarray as xr
 
 from bayesmc.arrays import Ints, code_type
-from bayesmc.chain.dynamics import Dynamics
-from bayesmc.chain.evidence import Evidence, check_length
+from bayesmc.chain.dynamics import Dynamics, Schedule
+from bayesmc.chain.evidence import Evidence, check_length, run_calendar
 from bayesmc.data.encoding import as_labels
 from bayesmc.data.labelling import label_draws
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import END, MISSING, START, StateSpace, listing
-from bayesmc.data.windows import POSITION
+from bayesmc.data.windows import POSITION, column_of
 from bayesmc.errors import InputError, whole_number
 
 
 @dataclass(frozen=True, eq=False)
 class GroupChain:
-    """Next-state functions, and the code of the group that is chosen for each grouping."""
+    """Next-state functions, the code of each chosen group, and the `time` of a chosen date."""
 
     dynamics: Dynamics
     groups: Mapping[str, int] = field(default_factory=dict)
+    time: int | None = None
 
     @property
     def space(self) -> StateSpace:
         return self.dynamics.space
 
-    def group_row(self) -> Ints:
+    def group_row(self, optional: Iterable[str] = ()) -> Ints:
         """The chosen groups [grouping]. A position is that of the next state, 0 by default."""
-        chosen = {POSITION: 0, **self.groups}
-        if lacking := [name for name in self.dynamics.groupings if name not in chosen]:
+        chosen = dict.fromkeys([POSITION, *optional], 0)
+        chosen |= {**self.dynamics.default_groups, **self.groups}
+        if lacking := [column_of(name) for name in self.dynamics.groupings if name not in chosen]:
             raise InputError(
                 f"This model has a chain for each value of {listing(lacking)}. "
                 f"Choose one with chain_for({lacking[0]}=...) on the result, or with "
@@ -40,12 +42,25 @@ class GroupChain:
             )
         return np.array([chosen[name] for name in self.dynamics.groupings], dtype=np.int64)
 
-    def evidence_from(self, codes: Ints) -> Evidence:
-        """One sequence of `codes` [position] in the chosen groups."""
-        groups = np.tile(self.group_row(), (len(codes), 1))
-        if POSITION in self.dynamics.groupings:
-            groups[:, self.dynamics.groupings.index(POSITION)] = np.arange(len(codes))
-        return Evidence(self.dynamics, codes, np.array([0, len(codes)]), groups)
+    def evidence_from(self, codes: Ints, now: int | None = None) -> Evidence:
+        """One sequence of `codes` [position], in the chosen groups at the position `now`.
+
+        By default that is its first state, where a calendar that was not set begins as the data do.
+        """
+        dynamics, depths = self.dynamics, np.arange(len(codes))
+        schedule = self._schedule(int(self.space.start) if now is None else now)
+        groups = np.tile(
+            self.group_row(schedule(depths[:1]) if now is None else ()), (len(codes), 1)
+        )
+        if POSITION in dynamics.groupings:
+            shift = 0 if now is None else self.groups.get(POSITION, now) - now
+            groups[:, dynamics.groupings.index(POSITION)] = depths + shift
+        run_calendar(dynamics, groups, schedule, depths)
+        return Evidence(dynamics, codes, np.array([0, len(codes)]), groups, schedule=schedule)
+
+    def _schedule(self, now: int) -> Schedule:
+        from_now = self.dynamics.schedule(self.groups, self.time)
+        return lambda depths: from_now(depths - now)
 
     def evidence_of(self, data: Sequences, fitted: bool = False) -> Evidence:
         """`data`, in the chosen groups or else their own. They may be the `fitted` data."""
@@ -56,7 +71,10 @@ class GroupChain:
             else:
                 column[:] = self.dynamics.group_codes(data, name, fitted)
         tails_known = bool((data.codes[data.offsets[1:] - 1] >= 0).all())
-        return Evidence(self.dynamics, data.codes, data.offsets, groups, ends_once=tails_known)
+        evidence = Evidence(self.dynamics, data.codes, data.offsets, groups, ends_once=tails_known)
+        if self.time is not None:
+            run_calendar(self.dynamics, groups, self._schedule(self.space.start), evidence.depths)
+        return evidence
 
     def fitted_lengths(self, data: Sequences, reweight: bool | None) -> Ints:
         """How many leading positions [sequence] of `data` are not to reweight the draws."""

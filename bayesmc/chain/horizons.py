@@ -133,6 +133,7 @@ class _Memberships:
         self.table = RowTable(
             dynamics, evidence.codes, self.at, evidence.depths[self.at], evidence.groups[self.at]
         )
+        self.log_visits = dynamics.log_visits(evidence)
         self.width = self.table.width + len(evidence.codes) * dynamics.n_components
 
     def before(self, origins: Ints, draws: slice) -> Floats:
@@ -145,5 +146,7 @@ class _Memberships:
             rows = log(self.table.rows(draws, component)).clip(-1e3)
             terms = rows[:, self.table.place, evidence.codes[self.at]]
             sums = np.pad(terms.cumsum(axis=1), ((0, 0), (1, 0)))
-            joint.append(sums[:, high] - sums[:, low] + log(dynamics.weights[draws, [component]]))
+            visits = self.log_visits[component, evidence.owners[origins]]
+            weights = log(dynamics.weights[draws, [component]]) + visits
+            joint.append(sums[:, high] - sums[:, low] + weights)
         return softmax(np.array(joint), axis=0)

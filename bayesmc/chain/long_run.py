@@ -58,6 +58,7 @@ def hitting_time(
 def absorption(chain: GroupChain, outcomes: Any, history: Any) -> xr.Dataset:
     names, outcome_of = _outcomes(chain, outcomes)
     query = _query(chain, history, outcome_of >= 0)
+    chain.dynamics.check_endings(outcome_of >= 0, is_ever=True)
     # From `initial`, the step into position 0 is not one of the chain's.
     before_first = not query.histories.shape[1]
 
@@ -163,6 +164,7 @@ def _hitting(
     chain: GroupChain, question: Question, name: str, target: Any, history: Any
 ) -> xr.DataArray:
     stops = _marked(chain, target, "target")
+    chain.dynamics.check_endings(stops, is_ever=True)
     if history is not None:
         values, attrs = _query(chain, history, stops).answer(
             question, SparseChain.visits_before_stop

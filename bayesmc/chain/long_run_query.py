@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmc.arrays import Bools, Floats, Ints, code_type, log, softmax
-from bayesmc.chain.conditioning import log_joint, warn
+from bayesmc.chain.conditioning import log_joint
 from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.graph import MAX_SOLVED, Graph
@@ -17,9 +17,6 @@ from bayesmc.data.states import listing
 from bayesmc.errors import InputError
 
 type Question = Callable[[SparseChain], Floats]
-
-# The central 89%, against whose width the prior's pull on an answer is judged.
-INTERVAL = (0.055, 0.945)
 
 
 class LongRunQuery:
@@ -94,15 +91,7 @@ class LongRunQuery:
         """
         self.check()
         values = finish(each_draw(self.graph, question, self.memberships))
-        attrs: dict[str, Any] = {"prior_share": self._prior_share(visits)}
-        has_interval = self.dynamics.size > 1 and attrs["prior_share"] > 0
-        if has_interval and (bare := self.dynamics.without_prior()) is not None:
-            other = LongRunQuery(bare, self.groups, self.histories, self.stops)
-            free = finish(each_draw(other.graph, question, other.memberships))[0]
-            if note := _prior_note(values, free, attrs["prior_share"]):
-                attrs["note"] = note
-                warn(note)
-        return values, attrs
+        return values, {"prior_share": self._prior_share(visits)}
 
     def _prior_share(self, visits: Question) -> float:
         shares = self.graph.prior_shares
@@ -113,21 +102,3 @@ class LongRunQuery:
             w * visits(sparse)[0] for w, sparse in zip(weights, self.mean_chains, strict=True)
         )
         return float(use @ shares / np.sum(use)) if np.any(use) else 0.0
-
-
-def _prior_note(values: Floats, free: Floats, share: float) -> str:
-    """A note if any of `values` [draw, ...] lies further from `free` than its interval is wide."""
-    low, middle, high = np.quantile(
-        values, [INTERVAL[0], 0.5, INTERVAL[1]], axis=0, method="inverted_cdf"
-    )
-    with np.errstate(invalid="ignore"):
-        excess = np.nan_to_num(np.abs(middle - free) / (high - low + 1e-9))
-    if excess.max() <= 1:
-        return ""
-    worst = np.unravel_index(excess.argmax(), excess.shape)
-    return (
-        f"The prior moves this answer by more than its 89% interval: one value is "
-        f"{middle[worst]:.3g} ({low[worst]:.3g} to {high[worst]:.3g}), and {free[worst]:.3g} from "
-        f"the data alone. It supplies {share:.1%} of the sparse. Use a learned prior: "
-        "Backoff(order), or MC(order, concentration='learn')."
-    )

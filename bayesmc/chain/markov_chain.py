@@ -1,6 +1,7 @@
 """The public face of a chain."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
@@ -141,7 +142,7 @@ class MarkovChain:
         (1, 100, 2)
         """
         fewer = self._chain.dynamics.thinned(whole_number("draws", draws, 2))
-        return type(self)(GroupChain(fewer, self._chain.groups))
+        return type(self)(replace(self._chain, dynamics=fewer))
 
     def simulate(
         self,

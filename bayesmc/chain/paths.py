@@ -61,7 +61,7 @@ def simulate(
     until_end = length is None and dynamics.space.end
     if until_end:
         length = dynamics.n_positions or LONGEST_UNTIL_END
-    codes = chain.encode_given(length, given)
+    codes = _given(chain, length, given)
     n_set = len(codes) - int((codes[::-1] >= 0).argmax()) if (codes >= 0).any() else 1
     check_length(n * (n_set if dynamics.space.end else len(codes)))
     if (codes[:n_set] >= 0).sum() > dynamics.space.start:
@@ -80,7 +80,7 @@ def simulate(
 def marginals(
     chain: GroupChain, length: int | None, given: Any, average: bool, reweight: bool | None
 ) -> xr.DataArray:
-    dynamics, codes = chain.dynamics, chain.encode_given(length, given)
+    dynamics, codes = chain.dynamics, _given(chain, length, given)
     per_draw = bool(dynamics.shape) and not average
     check_answer(dynamics.size if per_draw else 1, len(codes), len(chain.space))
     conditioned = _condition(chain, codes, reweight)
@@ -103,7 +103,7 @@ def marginals(
 def decode(
     chain: GroupChain, length: int | None, given: Any, reweight: bool | None
 ) -> list[Any] | pd.DataFrame:
-    codes = chain.encode_given(length, given)
+    codes = _given(chain, length, given)
     conditioned = _condition(chain, codes, reweight)
     paths = np.tile(codes, (chain.dynamics.size, 1))
     paths[:, codes < 0] = conditioned.best()
@@ -149,6 +149,19 @@ def forecast(chain: GroupChain, history: Any, steps: int, prob: float) -> xr.Dat
     return xr.Dataset({answer.name: answer for answer in answers}, attrs={"prob": prob})
 
 
+def _given(chain: GroupChain, length: int | None, given: Any) -> Ints:
+    _check_future(chain, codes := chain.encode_given(length, given))
+    return codes
+
+
+def _check_future(chain: GroupChain, codes: Ints) -> None:
+    """Refuse to go on past the last known state of `codes` [position], if real sequences stop."""
+    is_known = codes >= 0
+    last = len(codes) - 1 - int(is_known[::-1].argmax()) if is_known.any() else -1
+    if steps := len(codes) - 1 - last:
+        chain.dynamics.check_steps(codes[[last]], steps)
+
+
 def _condition(chain: GroupChain, codes: Ints, reweight: bool | None) -> Conditioned:
     evidence = chain.evidence_from(codes)
     return Conditioned(evidence, chain.fitted_lengths(evidence.sequences, reweight))
@@ -163,13 +176,9 @@ def _ahead(chain: GroupChain, history: Any, steps: int, last: bool = False) -> F
     check_answer(1 if last else dynamics.size, steps, dynamics.space.n_to)
     if dynamics.n_components == 1 and len(codes) >= dynamics.order > 0:
         codes = _without_idle_gaps(codes, dynamics.lags, steps)
-    evidence = replace(
-        chain.evidence_from(np.pad(codes, (0, steps), constant_values=-1)), dynamics=dynamics
-    )
-    if POSITION in chain.groups:
-        evidence.groups[:, dynamics.groupings.index(POSITION)] += chain.groups[POSITION] - len(
-            codes
-        )
+    padded = np.pad(codes, (0, steps), constant_values=-1)
+    _check_future(chain, padded)
+    evidence = replace(chain, dynamics=dynamics).evidence_from(padded, now=len(codes))
     # Only a mixture learns anything from what precedes the latest whole context.
     skip = 0 if dynamics.n_components > 1 else latest_context(codes, max(dynamics.order, 1))
     evidence = evidence.cut(np.array([0]), evidence.lengths - skip, skip)

@@ -58,6 +58,7 @@ def _simulate(args: Namespace) -> None:
 
 def _complete(args: Namespace) -> None:
     result, groups = load_result(args)
+    args.start, args.end = result.counts.space.start, result.counts.space.end
     data = read_from(args)
     note(f"{data}\n")
     done = result.complete(data, **groups)

@@ -20,7 +20,7 @@ def add_commands(commands: Any) -> None:
 
     parser = commands.add_parser("compare", help="compare models on a file")
     add = parser.add_argument
-    add("--models", metavar="MC1,MTD2", help="by default, models that suit the data")
+    add("--models", metavar="MC1,MTD2", help="by default, a search chooses them")
     add_scoring_options(parser)
     add("--holdout", metavar="SHARE", type=float, help="also score this share, held out")
     add("--split", choices=["auto", "time", "sequence", "end"], default="auto")
@@ -35,6 +35,7 @@ def add_commands(commands: Any) -> None:
 def add_scoring_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--condition-on", metavar="K", type=int, help="opening positions to leave unscored")
+    add("--concentration", metavar="A", type=float, help="1 is flat; by default it suits the data")
     add("--parameter-count", choices=["free", "paper"], default="free")
 
 
@@ -82,7 +83,8 @@ def _compare(args: Namespace) -> None:
     models = None if args.models is None else as_models(args.models)
     data = read_from(args)
     note(f"{data}\n")
-    names = ("condition_on", "parameter_count", "holdout", "split", "horizon", "leave_out", "folds")
+    names = ["concentration", "condition_on", "parameter_count"]
+    names += ["holdout", "split", "horizon", "leave_out", "folds"]
     result = compare(data, models, **{name: getattr(args, name) for name in names}, **_common(args))
     _finish(result, args)
 

@@ -35,8 +35,8 @@ def add_reading_options(parser: ArgumentParser) -> None:
     add("--compass", metavar="N", type=int, help="cut degrees into N sectors")
     add("--calm", metavar="VALUE", type=_calm, help="the direction that means calm, or none")
     add("--keep-calm", action="store_true", help="make calm a state, not a missing value")
-    add("--start", action="store_true", help="add a start marker, so first events are scored")
-    add("--end", action="store_true", help="add an end marker, so endings are predicted")
+    add("--start", action=BooleanOptionalAction, help="a start marker, so first events are scored")
+    add("--end", action=BooleanOptionalAction, help="whether sequences finish; if so, mark the end")
 
     add = parser.add_argument_group("times and spelling").add_argument
     add("--step", help="the time grid, such as 1, 1h or month; events if there is none")

@@ -49,34 +49,44 @@ def add_result_options(parser: Any) -> None:
     """Add RESULT, and the choice of a model and a group in it."""
     add = parser.add_argument
     add("result", metavar="RESULT", help="a file written by --out or save")
-    add("--model", metavar="MTD2", help="which model of a saved comparison")
-    add("--group", metavar="COL=VALUE", action="append", default=[], help="for a grouped model")
+    add("--model", metavar="MTD2", help="of a saved comparison; by default its recommendation")
+    add("--group", metavar="COL=VALUE", action="append", default=[], help="or start=DATE")
 
 
 def load_result(args: Namespace) -> tuple[Any, dict[str, Any]]:
     """The Fit or Posterior that `add_result_options` names, and the labels of its group."""
-    from bayesmc.comparison.result import Comparison
-    from bayesmc.models.names import as_model
+    from bayesmc.data.windows import column_of
     from bayesmc.storage.results import load
 
-    saved = load(args.result)
-    if isinstance(saved, Comparison):
-        held = saved.fits | saved.posteriors
-    else:
-        held = {saved.model.name: saved}
-    only = next(iter(held)) if len(held) == 1 else None
-    name = as_model(args.model).name if args.model else only
-    if name not in held:
-        raise InputError(f"{args.result} holds {', '.join(held)}. Choose one with --model.")
-    result, groups = held[name], {}
+    result, groups = _chosen(load(args.result), args), {}
     for pair in args.group:
         column, _, text = pair.partition("=")
-        levels = {key.casefold(): labels for key, labels in result.counts.levels.items()}
+        levels = {column_of(key).casefold(): labels for key, labels in result.counts.levels.items()}
         known = levels.get(column.casefold(), ())
         (groups[column],) = spelt_labels([text], known)
         if known and groups[column] not in known:
             note(f"No {column} {text!r} was fitted, so it is taken as a new group.")
     return result, groups
+
+
+def _chosen(saved: Any, args: Namespace) -> Any:
+    from bayesmc.comparison.options import Options
+    from bayesmc.comparison.result import Comparison
+    from bayesmc.models.names import as_model
+
+    model = as_model(args.model) if args.model else None
+    if not isinstance(saved, Comparison):
+        # A name need not spell out a flat prior.
+        if model and saved.model not in (model, Options(concentration=1).with_prior(model)):
+            raise InputError(f"{args.result} holds {saved.model.name}. Leave out --model.")
+        return saved
+    if model is None and saved.verdict.recommended is not None:
+        note(f"Using the recommended model, {saved.verdict.recommended}. --model chooses another.")
+        return saved.best
+    held = saved.fits | saved.posteriors
+    if model is None or model.name not in held:
+        raise InputError(f"{args.result} holds {', '.join(held)}. Choose one with --model.")
+    return held[model.name]
 
 
 def spelt_labels(words: Iterable[str], labels: Iterable[Any]) -> list[Any]:
@@ -98,9 +108,11 @@ def _describe(args: Namespace) -> None:
 
 def _fit(args: Namespace) -> None:
     check_outputs([args.out], [args.file])
+    from bayesmc.comparison.options import Options
     from bayesmc.models.names import as_model
 
-    model, data = as_model(args.model), read_from(args)
+    model = Options(concentration=args.concentration).with_prior(as_model(args.model))
+    data = read_from(args)
     note(f"{data}\n")
     result: Any
     if args.posterior:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.comparison.options import Options
@@ -28,6 +27,8 @@ def owners(counts: Counts) -> Ints:
 
 def shares(counts: Counts, place: Ints) -> Any:
     """The sparse counts [sequence, cell] of each sequence, in the cells that `place` names."""
+    from scipy.sparse import csr_array
+
     return csr_array((counts.count.astype(float), (owners(counts), place)))
 
 
@@ -36,22 +37,22 @@ def leave_out_sequences(
 ) -> tuple[criteria.Pointwise, str]:
     """The criteria's terms for each sequence of `counts`, and how LOO was computed.
 
-    The sequences on which importance sampling fails are dealt into folds, and refitted without.
+    The sequences that neither a closed form nor importance sampling can leave out are dealt into
+    folds, and the model is refitted without each.
     """
     model = predictor.model
+    terms: criteria.Pointwise | None
     if model.unit == SEQUENCE:
-        terms = predictor.pointwise
+        terms, how = predictor.pointwise, "psis"
     else:
-        table = shares(counts, counts.project(model.keys)[1])
-        if (exact := predictor.exact_by_sequence(table)) is not None:
-            return exact, "exact"
-        parts, copy_of = _map_sequences(
-            predictor, Cells.of(predictor.counts), table, criteria.pointwise
-        )
-        terms = criteria.Pointwise.joined(parts).take(copy_of)
+        cells, table = Cells.of(predictor.counts), shares(counts, counts.project(model.keys)[1])
+        terms, how = predictor.exact_by_sequence(cells, table), "exact"
+        if terms is None:
+            parts, copy_of = _map_sequences(predictor, cells, table, criteria.pointwise)
+            terms, how = criteria.Pointwise.joined(parts).take(copy_of), "psis"
     failed = np.flatnonzero(terms.pareto_k > criteria.GOOD_K)
     if not len(failed):
-        return terms, "psis"
+        return terms, how
     loo, pareto_k, owner = terms.loo.copy(), terms.pareto_k.copy(), owners(counts)
     failed = np.random.default_rng(options.random_seed).permutation(failed)
     folds = np.array_split(failed, min(options.folds, len(failed)))
@@ -71,9 +72,10 @@ def _log_predictive(predictor: Predictor, counts: Counts) -> Floats:
     cells, moved = recode(predictor, own, is_fitted=True)
     if predictor.model.unit == SEQUENCE:
         return predictor.log_predictive(cells)
-    parts, copy_of = _map_sequences(
-        predictor, cells, shares(counts, moved[place]), criteria.log_mean
-    )
+    table = shares(counts, moved[place])
+    if (exact := predictor.exact_by_sequence(cells, table)) is not None:
+        return exact.lppd
+    parts, copy_of = _map_sequences(predictor, cells, table, criteria.log_mean)
     return np.concatenate(parts)[copy_of]
 
 

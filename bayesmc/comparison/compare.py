@@ -7,12 +7,19 @@ from bayesmc.arrays import Seed, seed_from
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.result import Comparison
 from bayesmc.comparison.run import run
+from bayesmc.comparison.search import choose_models
+from bayesmc.data.counts import as_sequences_or_counts
+from bayesmc.data.states import listing
+from bayesmc.errors import InputError
+from bayesmc.models.base import Model
+from bayesmc.models.names import as_models
 
 
 def compare(
     data: Any,
     models: Any = None,
     *,
+    concentration: Any = None,
     condition_on: int | None = None,
     parameter_count: str = "free",
     posterior: bool = True,
@@ -37,7 +44,10 @@ def compare(
     data
         `Sequences`, anything that `Sequences` takes, or `Counts`.
     models
-        Models or their names. By default, some that suit the data's size and shape.
+        Models or their names. By default a search adds lags for as long as they predict better, and
+        asks whether sequences differ and whether they change over time.
+    concentration
+        The prior of each model that states none; 1 is flat. By default it is scaled to the data.
     condition_on, parameter_count
         As for `Model.fit`. Every model is scored on the positions that all of them can score.
     posterior
@@ -66,7 +76,7 @@ def compare(
     Returns
     -------
     Comparison
-        The `table`, the `verdict`, and each model's fit and posterior.
+        The `verdict`, the `best` model, the `table`, and each model's fit and posterior.
 
     Examples
     --------
@@ -75,6 +85,7 @@ def compare(
     'MTD2'
     """
     options = Options(
+        concentration=concentration,
         condition_on=condition_on,
         parameter_count=parameter_count,
         posterior=posterior,
@@ -90,4 +101,21 @@ def compare(
         chains=chains,
         random_seed=seed_from(random_seed),
     )
-    return Comparison(**run(data, models, options, progressbar, executor))
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}.")
+    data = as_sequences_or_counts(data)
+    chosen, search = (
+        (models, None) if models is not None else choose_models(data, options, progressbar)
+    )
+    return Comparison(
+        **run(data, _by_name(as_models(chosen)), options, search, progressbar, executor)
+    )
+
+
+def _by_name(models: list[Model]) -> dict[str, Model]:
+    names = [model.name for model in models]
+    if not names:
+        raise InputError("There are no models to compare. Name some, or leave the choice open.")
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise InputError(f"The models name {listing(twice)} twice; name each once.")
+    return dict(zip(names, models, strict=True))

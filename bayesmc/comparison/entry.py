@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesmc.comparison.by_sequence import leave_out_sequences
 from bayesmc.comparison.holdout import Holdout
 from bayesmc.comparison.options import Options
 from bayesmc.data.counts import Counts
@@ -14,11 +15,15 @@ from bayesmc.models.base import Model
 from bayesmc.results.fit import Fit
 from bayesmc.results.posterior import Posterior
 
+# The `loo_method` of a model that was not sampled, since even its maximum is clearly behind.
+RULED_OUT = "ruled out"
+
 
 @dataclass
 class Entry:
     """All that is computed for one model."""
 
+    name: str
     model: Model
     fit: Fit | None = None
     posterior: Posterior | None = None
@@ -44,33 +49,40 @@ def check(model: Model, counts: Counts, options: Options) -> None:
         estimator.choose_sampler(options.sampler, sampling)
 
 
-def evaluate(
-    model: Model, counts: Counts, holdout: Holdout | None, options: Options, progressbar: bool
+def fit_entry(
+    name: str, model: Model, counts: Counts, options: Options, progressbar: bool
 ) -> Entry:
-    """Fit, sample and score `model` on `counts`, which hold the keys of all the models."""
-    entry, own = Entry(model), counts.project(model.keys)[0]
+    """The MAP of `model` on `counts`, which hold the keys of all the models."""
+    own = counts.project(model.keys)[0]
     estimator = model.estimator(own)
     no_fit, no_posterior = estimator.why_no_fit(), estimator.why_no_posterior()
+    entry, method = Entry(name, model), options.method
     entry.notes += filter(None, [no_fit, no_posterior if options.posterior else None])
-    if options.posterior and not no_posterior:
-        entry.posterior = model.sample(
-            own, method=options.sampler, progressbar=progressbar, **options.sampling
-        )
-    if not no_fit:
-        method = options.method
-        if method == "pymc" and (no_posterior or method not in estimator.fit_methods):
-            method = "auto"
-            entry.notes.append(
-                f"pm.find_MAP does not apply to {model.name}, so its fit is the usual one."
-            )
-        entry.fit = model.fit(
-            own, method=method, parameter_count=options.parameter_count, progressbar=progressbar
-        )
+    if no_fit:
+        return entry
+    if method == "pymc" and (no_posterior or method not in estimator.fit_methods):
+        method = "auto"
+        entry.notes.append(f"pm.find_MAP does not apply to {name}, so its fit is the usual one.")
+    entry.fit = model.fit(
+        own, method=method, parameter_count=options.parameter_count, progressbar=progressbar
+    )
+    return entry
+
+
+def score_entry(
+    entry: Entry, counts: Counts, holdout: Holdout | None, options: Options, progressbar: bool
+) -> Entry:
+    """`entry` with its posterior, its criteria and its held-out score."""
+    model = entry.model
+    own = counts.project(model.keys)[0] if entry.fit is None else entry.fit.counts
+    estimator = model.estimator(own)
     if holdout is not None:
         entry.holdout_score = holdout.score(model, progressbar)
-    if entry.posterior is None:
+    if not options.posterior or estimator.why_no_posterior():
         return entry
-
+    entry.posterior = model.sample(
+        own, method=options.sampler, progressbar=progressbar, **options.sampling
+    )
     entry.loo, entry.waic, entry.loo_method = _criteria(
         entry.posterior, counts, options, progressbar
     )
@@ -92,8 +104,6 @@ def _criteria(
 ) -> tuple[Elpd, Elpd, str]:
     if options.leave_out != SEQUENCE:
         return post.loo(), post.waic(), post.predictor.loo_method
-    from bayesmc.comparison.by_sequence import leave_out_sequences
-
     terms, how = leave_out_sequences(post.predictor, counts, options, progressbar)
     once = np.ones(len(terms.loo), dtype=int)
     return (

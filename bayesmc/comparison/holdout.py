@@ -61,7 +61,7 @@ class Holdout:
             result = model.sample(self.train, progressbar=progressbar, **self.options.sampling)
             if not result.converged:
                 return float("nan")
-        elif (smoothed := estimator.smoothed_fit()) is not None:
+        elif (smoothed := estimator.scaled().smoothed_fit()) is not None:
             result = Fit(smoothed, {})
         else:
             return float("nan")

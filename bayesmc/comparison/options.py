@@ -5,12 +5,15 @@ from numbers import Real
 from typing import Any
 
 from bayesmc.errors import InputError, one_of, whole_number
+from bayesmc.models.base import Model
+from bayesmc.models.settings import as_concentration
 
 
 @dataclass(frozen=True)
 class Options:
     """The keywords of `compare` that decide its result."""
 
+    concentration: Any = None
     condition_on: int | None = None
     parameter_count: str = "free"
     posterior: bool = True
@@ -27,6 +30,7 @@ class Options:
     random_seed: int = -1
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "concentration", as_concentration(self.concentration))
         one_of("method", self.method, "auto", "pymc")
         one_of("parameter_count", self.parameter_count, "free", "paper")
         one_of("leave_out", self.leave_out, "auto", "transition", "sequence")
@@ -43,6 +47,12 @@ class Options:
             )
         if not self.posterior and (self.leave_out == "sequence" or self.sensitivity):
             raise InputError("leave_out and sensitivity need posteriors, and this is MAP only.")
+
+    def with_prior(self, model: Model) -> Model:
+        """`model` under this comparison's concentration, if it takes one and states none."""
+        if self.concentration is None or getattr(model, "concentration", 1) is not None:
+            return model
+        return model.replace(concentration=self.concentration)
 
     @property
     def sampler(self) -> str:

@@ -35,8 +35,8 @@ def paper(**options: Any) -> Comparison:
     Parameters
     ----------
     **options
-        For `compare`. By default the first 14 values are conditioned on, and parameters are counted
-        as the paper counts them.
+        For `compare`. By default priors are flat, the first 14 values are conditioned on, and
+        parameters are counted as the paper counts them.
 
     Returns
     -------
@@ -49,7 +49,11 @@ def paper(**options: Any) -> Comparison:
     >>> paper(posterior=False).table.loc["MTD2", ["bic", "paper_bic"]].round(1).tolist()
     [859.3, 859.3]
     """
-    settings: dict[str, Any] = {"condition_on": CONDITION_ON, "parameter_count": "paper"}
+    settings: dict[str, Any] = {
+        "concentration": 1,
+        "condition_on": CONDITION_ON,
+        "parameter_count": "paper",
+    }
     result = compare(datasets.koeberg(), list(TABLE_1.index), **settings | options)
     return replace(result, table=result.table.join(TABLE_1))
 

@@ -1,6 +1,6 @@
 """What `compare` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +8,14 @@ import pandas as pd
 
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.run import run
+from bayesmc.comparison.search import Search
 from bayesmc.comparison.splits import coverage
 from bayesmc.comparison.text import as_text, sections
 from bayesmc.comparison.verdict import Verdict, reach_verdict
 from bayesmc.data.counts import Counts
 from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
+from bayesmc.errors import InputError
 from bayesmc.files import PathLike
 from bayesmc.models.base import Model
 from bayesmc.results.fit import Fit
@@ -43,11 +45,13 @@ class Comparison:
         What was chosen or left out on the way.
     command
         The command line that made it, if one did.
+    search
+        How far the search went, if it chose the models.
 
     Examples
     --------
     >>> result = bmc.compare(bmc.datasets.koeberg(), ["MC1", "MC2"])
-    >>> result.verdict.loo, result.fits["mc(2)"].n_obs
+    >>> result.verdict.recommended, result.fits["mc(2)"].n_obs
     ('MC2', 742)
     """
 
@@ -61,11 +65,27 @@ class Comparison:
     options: Options
     notes: tuple[str, ...] = ()
     command: str | None = None
+    search: Search | None = None
 
     @cached_property
     def verdict(self) -> Verdict:
-        """What each criterion prefers, and whether the difference is real."""
-        return reach_verdict(self.table, self.sensitivity, self.options.leave_out)
+        """The model to use, how sure that is, and what each criterion prefers."""
+        return reach_verdict(self.table, self.models, self.sensitivity, self.options, self.search)
+
+    @cached_property
+    def best(self) -> Fit | Posterior:
+        """The recommended model on every position that it can score; without posteriors, a Fit."""
+        if (name := self.verdict.recommended) is None:
+            raise InputError(f"This comparison recommends no model. {self.verdict}")
+        compared = self.posteriors.get(name) or self.fits[name]
+        model, options = compared.model, self.options
+        if self.data is None or (counts := model.count(self.data)).n_obs == compared.n_obs:
+            return compared
+        if isinstance(compared, Fit):
+            return model.fit(counts, **compared.settings)
+        return replace(
+            model.sample(counts, method=options.sampler, **options.sampling), data=self.data
+        )
 
     @cached_property
     def coverage(self) -> dict[str, int]:
@@ -78,7 +98,8 @@ class Comparison:
     def call(self) -> str:
         """The Python call that repeats this comparison on `data`."""
         options = "".join(f", {name}={value!r}" for name, value in self.options.changed.items())
-        return f"bayesmc.compare(data, {list(self.table.index)}{options})"
+        models = "" if self.search else f", {list(self.table.index)}"
+        return f"bayesmc.compare(data{models}{options})"
 
     def update(self, new_data: Any, *, progressbar: bool = True) -> "Comparison":
         """Compare the same models on the old and new data together, as separate sequences.
@@ -101,7 +122,9 @@ class Comparison:
         6
         """
         both = combine(self.counts if self.data is None else self.data, new_data, self.counts)
-        return Comparison(**run(both, self.models.values(), self.options, progressbar))
+        # Longer lags are not tried on the new data.
+        search = self.search and Search(0, (), "an update keeps the same models")
+        return Comparison(**run(both, self.models, self.options, search, progressbar))
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bayesmc.load` reads back.

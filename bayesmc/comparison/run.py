@@ -1,38 +1,47 @@
 """The work of a comparison: count once, evaluate each model, and line the results up."""
 
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayesmc.comparison.choice import KEPT_BY_MORE_LAGS, suitable_models
-from bayesmc.comparison.entry import check, concentrations, evaluate
+from bayesmc.comparison.by_sequence import owners
+from bayesmc.comparison.entry import RULED_OUT, Entry, check, concentrations, fit_entry, score_entry
 from bayesmc.comparison.holdout import Holdout
+from bayesmc.comparison.noise import is_clear_gain, threshold
 from bayesmc.comparison.options import Options
+from bayesmc.comparison.search import KEPT_BY_LAST_LAG, Search
 from bayesmc.comparison.splits import chosen_split
 from bayesmc.comparison.table import tabulate
-from bayesmc.data.counts import Counts, as_sequences_or_counts, counts_to_score
+from bayesmc.data.cells import Cells
+from bayesmc.data.counts import Counts, counts_to_score
 from bayesmc.data.repeats import advice_on_repeats, has_repeats
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.states import listing
 from bayesmc.data.windows import SEQUENCE, ordered_keys
 from bayesmc.errors import InputError
+from bayesmc.inference.criteria import standard_error
 from bayesmc.models.base import Model
-from bayesmc.models.names import ByName, as_models
+from bayesmc.models.names import ByName
 from bayesmc.models.zeros import check_zeros
 
 
 def run(
-    data: Any, models: Any, options: Options, progressbar: bool, executor: Executor | None = None
+    data: Sequences | Counts,
+    named: dict[str, Model],
+    options: Options,
+    search: Search | None,
+    progressbar: bool,
+    executor: Executor | None = None,
 ) -> dict[str, Any]:
-    """The fields of a `Comparison`."""
-    if executor is not None and not hasattr(executor, "submit"):
-        raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}.")
-    data, notes = as_sequences_or_counts(data), []
-    chosen = _named_once(as_models(suitable_models(data) if models is None else models))
-    if models is None:
-        notes.append(f"Models chosen for these data: {', '.join(m.name for m in chosen)}.")
+    """The fields of a `Comparison`. Models that a `search` chose may be ruled out unsampled."""
+    models = ByName({name: options.with_prior(model) for name, model in named.items()})
+    chosen, notes = list(models.values()), []
+    if search is not None:
+        notes.append(f"Models chosen for these data: {', '.join(models)}.")
     options = _settle_options(options, chosen, data)
 
     keys = [key for model in chosen for key in model.keys]
@@ -56,23 +65,33 @@ def run(
         if options.holdout:
             test = Holdout.of(sequences, counts, options)
             notes.append(str(test))
-    if executor is None:
-        entries = [evaluate(model, counts, test, options, progressbar) for model in chosen]
+
+    def each(job: Callable[..., Entry], *columns: Iterable[Any], **shared: Any) -> list[Entry]:
+        shown = progressbar and executor is None
+        bound = partial(job, counts=counts, options=options, progressbar=shown, **shared)
+        if executor is None:
+            return list(map(bound, *columns))
+        futures = [executor.submit(bound, *row) for row in zip(*columns, strict=True)]
+        return [future.result() for future in futures]
+
+    entries = each(fit_entry, models, chosen)
+    if search is None or not options.posterior:
+        entries = each(score_entry, entries, holdout=test)
     else:
-        jobs = [executor.submit(evaluate, m, counts, test, options, False) for m in chosen]
-        entries = [job.result() for job in jobs]
+        exact = each(score_entry, filter(_is_exact, entries), holdout=test)
+        others = [entry for entry in entries if not _is_exact(entry)]
+        _rule_out(others, exact, counts, sequences)
+        sampled = each(score_entry, [e for e in others if e.loo_method != RULED_OUT], holdout=test)
+        entries = list({entry.name: entry for entry in (*entries, *exact, *sampled)}.values())
 
     notes += [note for entry in entries for note in entry.notes]
-    varied = {entry.model.name: entry.sensitivity for entry in entries if entry.sensitivity}
+    varied = {entry.name: entry.sensitivity for entry in entries if entry.sensitivity}
     return dict(  # noqa: C408
         table=tabulate(entries, counts, sequences, options.posterior),
-        models=ByName({model.name: model for model in chosen}),
-        fits=ByName({e.model.name: e.fit for e in entries if e.fit is not None}),
+        models=models,
+        fits=ByName({e.name: e.fit for e in entries if e.fit is not None}),
         posteriors=ByName(
-            (
-                e.model.name,
-                replace(post, data=sequences, settings=post.settings | {"scored_keys": keys}),
-            )
+            (e.name, replace(post, data=sequences, settings=post.settings | {"scored_keys": keys}))
             for e in entries
             if (post := e.posterior) is not None
         ),
@@ -81,16 +100,31 @@ def run(
         data=sequences,
         options=options,
         notes=tuple(notes),
+        search=search,
     )
 
 
-def _named_once(models: list[Model]) -> list[Model]:
-    names = [model.name for model in models]
-    if not names:
-        raise InputError("There are no models to compare. Name some, or leave the choice open.")
-    if twice := sorted({name for name in names if names.count(name) > 1}):
-        raise InputError(f"The models name {listing(twice)} twice; name each once.")
-    return models
+def _is_exact(entry: Entry) -> bool:
+    return entry.fit is not None and "exact" in entry.fit.predictor.estimator.sample_methods
+
+
+def _rule_out(
+    entries: list[Entry], scored: list[Entry], counts: Counts, data: Sequences | None
+) -> None:
+    """Mark the `entries` whose maximum, which LOO cannot pass, is clearly below a `scored` LOO."""
+    best, loo = max(((e, e.loo) for e in scored if e.loo), key=lambda pair: pair[1].elpd)
+    for entry in entries:
+        assert entry.fit is not None
+        place = counts.project(entry.model.keys)[1]
+        highest = entry.fit.predictor.log_predictive(Cells.of(entry.fit.counts))[place]
+        if loo.unit == SEQUENCE:
+            gains = loo.elpd_i - np.bincount(owners(counts), counts.count * highest)
+            is_behind = gains.sum() > threshold(standard_error(gains, loo.weight))
+        else:
+            gains = loo.elpd_i[counts.project(best.model.keys)[1]] - highest
+            is_behind = is_clear_gain(gains, counts, data)
+        if is_behind:
+            entry.loo_method = RULED_OUT
 
 
 def _settle_options(options: Options, models: list[Model], data: Sequences | Counts) -> Options:
@@ -117,14 +151,13 @@ def _settle_options(options: Options, models: list[Model], data: Sequences | Cou
 
 def _cost_of_lags(data: Sequences, counts: Counts) -> list[str]:
     """A note, if the longest lag costs more than a fifth of the observations."""
-    if counts.order < 2 or counts.n_obs >= KEPT_BY_MORE_LAGS * data.state_counts[:-1].sum():
+    if counts.order < 2 or counts.n_obs >= KEPT_BY_LAST_LAG * data.state_counts[:-1].sum():
         return []
     most = Counts(data, 1).n_obs
-    if counts.n_obs >= KEPT_BY_MORE_LAGS * most:
+    if counts.n_obs >= KEPT_BY_LAST_LAG * most:
         return []
     cause = f"Lag {counts.order}" if counts.order >= counts.condition_on else "condition_on"
-    ending = ", and so does a start marker." if len(data) > 1 else "."
     return [
         f"{cause} costs this comparison {1 - counts.n_obs / most:.0%} of its observations: "
-        f"{counts.n_obs:,} are scored, of {most:,} at order 1. Shorter lags keep more{ending}"
+        f"{counts.n_obs:,} are scored, of {most:,} at order 1."
     ]

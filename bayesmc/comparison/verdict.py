@@ -1,20 +1,36 @@
 """What a comparison shows, in sentences that claim no more than its standard errors allow."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
+from bayesmc.comparison import recommendation
+from bayesmc.comparison.entry import RULED_OUT
+from bayesmc.comparison.noise import threshold
+from bayesmc.comparison.options import Options
+from bayesmc.comparison.search import Search
 from bayesmc.data.states import join_words
 from bayesmc.inference.criteria import GOOD_K
+from bayesmc.models.base import Model
 
-# Two models differ when their elpd does by more than this, and by more than two standard errors.
-LEAST_DIFFERENCE = 4.0
+# BIC is a large-sample rule. With fewer observations a parameter, its penalty is far too heavy.
+OBSERVATIONS_PER_PARAMETER = 10
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Each criterion's first choice, the models within noise of LOO's, and the sentences."""
+    """The model to use, each criterion's first choice, and the sentences that say why.
 
+    Attributes
+    ----------
+    recommended, order
+        Of LOO's choice and the models `within_noise` of it, the one with the shortest memory, and
+        then the fewest effective parameters; without posteriors, BIC's choice. And its longest lag.
+    """
+
+    recommended: str | None
+    order: int | None
     bic: str | None
     loo: str | None
     waic: str | None
@@ -25,55 +41,84 @@ class Verdict:
         return "\n".join(self.sentences)
 
 
-def reach_verdict(table: pd.DataFrame, sensitivity: pd.DataFrame, leave_out: str) -> Verdict:
-    bic = _first(-table["bic"])
-    sentences = _bic(table)
-    loo = waic = None
-    close: tuple[str, ...] = ()
+def reach_verdict(
+    table: pd.DataFrame,
+    models: Mapping[str, Model],
+    sensitivity: pd.DataFrame,
+    options: Options,
+    search: Search | None,
+) -> Verdict:
+    ranked, bic = _ranked(table), _first(-table["bic"])
+    loo, waic = _first(ranked["elpd_loo"]), _first(ranked["elpd_waic"])
+    near = ranked[-ranked["elpd_diff"] <= threshold(ranked["error"])]
+    close = tuple(near.index[1:])
+    chosen = bic if loo is None else recommendation.simplest(near, models)
+    if chosen is None and len(table) == 1 and not options.posterior:
+        chosen = str(table.index[0])
+    order, sentences = None, []
+    if chosen is not None:
+        order = models[chosen].order
+        sentences.append(recommendation.advice(chosen, models[chosen]))
+    if chosen is not None and order is not None and loo is not None:
+        compared = {name: models[name] for name in ranked.index}
+        sentences += recommendation.on_groups(chosen, list(near.index), compared, search)
+        sentences += recommendation.on_shorter_memory(order, ranked, models)
+        sentences += recommendation.on_longer_memory(order, list(compared.values()), search)
+        sentences += _loo(ranked, close, options.leave_out)
+    elif bic is not None:
+        sentences.append("That is BIC's choice. No posterior checks how well it predicts.")
+    sentences += _bic(table, ranked, near)
+    if loo is not None:
+        sentences += _agreement(ranked, bic, loo, waic, close)
+        # A flat prior says little of the default one, so this is told only where it was asked for.
+        if options.sensitivity or options.concentration is not None:
+            sentences += _priors(ranked, sensitivity)
     if "rank" in table:
-        ranked = table[table["rank"].notna()].sort_values("rank")
-        loo, waic = _first(ranked["elpd_loo"]), _first(ranked["elpd_waic"])
-        if loo is not None:
-            error = ranked.get("dse_sequence", ranked["dse"])
-            loss = -ranked["elpd_diff"]
-            worse = (loss > LEAST_DIFFERENCE) & (loss > 2 * error)
-            close = tuple(ranked.index[~worse][1:])
-            sentences += _loo(ranked, close, error, leave_out)
-            sentences += _agreement(ranked, bic, loo, waic, close)
-            sentences += _priors(ranked, sensitivity, loo)
         sentences += _cautions(table)
     if "holdout_score" in table and (best := _first(table["holdout_score"])) is not None:
         score = table["holdout_score"].max()
         sentences.append(
             f"On the held-out positions {best} scores highest, {score:.4f} per position."
         )
-    return Verdict(bic, loo, waic, close, tuple(sentences))
+    return Verdict(chosen, order, bic, loo, waic, close, tuple(sentences))
+
+
+def _ranked(table: pd.DataFrame) -> pd.DataFrame:
+    """The models that LOO ranks, the best first, with the standard `error` of each one's loss."""
+    table = table.reindex(
+        columns=table.columns.union(["rank", "elpd_loo", "elpd_waic", "elpd_diff", "dse"])
+    )
+    ranked = table[table["rank"].notna()].sort_values("rank")
+    return ranked.assign(error=ranked.get("dse_sequence", ranked["dse"]))
 
 
 def _first(scores: pd.Series) -> str | None:
     return str(scores.idxmax()) if scores.notna().any() else None
 
 
-def _bic(table: pd.DataFrame) -> list[str]:
+def _bic(table: pd.DataFrame, ranked: pd.DataFrame, near: pd.DataFrame) -> list[str]:
     ordered = table["bic"].dropna().sort_values(kind="stable")
     if len(ordered) < 2:
         return [f"{name} is the only model with a BIC." for name in ordered.index]
     (best, second), margin = ordered.index[:2], ordered.iloc[1] - ordered.iloc[0]
+    opening = f"BIC prefers {best}, by {margin:,.1f} over {second}"
+    rivals = table.loc[[best, second, *near.index[:1]]] if len(ranked) else table
+    is_large = OBSERVATIONS_PER_PARAMETER * rivals["n_params"] > rivals["n_obs"]
+    if len(large := rivals.index[is_large].unique()):
+        return [
+            f"{opening}, but BIC is not reliable here: there are under "
+            f"{OBSERVATIONS_PER_PARAMETER} observations for each parameter of {join_words(large)}."
+        ]
+    if best in ranked.index and best not in near.index:
+        return [f"{opening}."]
     # The scale of Kass and Raftery (1995).
     grades = {10: "very strong", 6: "strong", 2: "positive", 0: "next to no"}
-    grade = next(word for least, word in grades.items() if margin >= least)
-    sentences = [f"BIC prefers {best}, by {margin:,.1f} over {second}: {grade} evidence."]
-    if len(swamped := table.index[table["n_params"] > table["n_obs"]]):
-        sentences.append(
-            f"BIC is not reliable for {join_words(swamped)}, where the parameters outnumber the "
-            "observations."
-        )
-    return sentences
+    return [
+        f"{opening}: {next(word for least, word in grades.items() if margin >= least)} evidence."
+    ]
 
 
-def _loo(
-    ranked: pd.DataFrame, close: tuple[str, ...], error: pd.Series, leave_out: str
-) -> list[str]:
+def _loo(ranked: pd.DataFrame, close: tuple[str, ...], leave_out: str) -> list[str]:
     best = ranked.index[0]
     if len(ranked) == 1:
         return [f"{best} is the only model that LOO can rank."]
@@ -94,7 +139,7 @@ def _loo(
         lead = -ranked["elpd_diff"].iloc[1]
         sentences = [
             f"LOO prefers {best}, by {lead:,.1f} over {worse[0]} (standard error "
-            f"{error.iloc[1]:,.1f}). The difference is real: {rule}."
+            f"{ranked['error'].iloc[1]:,.1f}). The difference is real: {rule}."
         ]
     if leave_out == "sequence":
         sentences.append("LOO and WAIC leave out whole sequences here, for every model.")
@@ -106,7 +151,7 @@ def _agreement(
 ) -> list[str]:
     if len(ranked) == 1:
         return []
-    sentences = [f"WAIC {'also ranks' if waic == loo else 'ranks'} {waic} first."]
+    sentences = [] if waic == loo else [f"WAIC ranks {waic} first."]
     if bic == loo:
         sentences.append(f"BIC and LOO agree on {loo}.")
     elif bic in close:
@@ -124,38 +169,35 @@ def _agreement(
     return sentences
 
 
-def _under_each_prior(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> pd.DataFrame:
-    """`elpd_loo` [model, concentration]; models that were not varied keep theirs."""
-    varied = sensitivity.reindex(ranked.index)
-    kept = ~varied.index.isin(sensitivity.index)
-    varied.loc[kept] = ranked.loc[kept, ["elpd_loo"] * varied.shape[1]].to_numpy()
-    return varied.astype(float).dropna(axis=1, how="all")
-
-
-def _priors(ranked: pd.DataFrame, sensitivity: pd.DataFrame, loo: str) -> list[str]:
-    fixed = ~ranked.index.isin(sensitivity.index)
-    if fixed.all() or len(ranked) == 1:
+def _priors(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> list[str]:
+    """Whether the prior changes the winner among the models that were all run under each."""
+    scores = sensitivity.loc[ranked.index.intersection(sensitivity.index, sort=False)]
+    scores = scores.astype(float).dropna(axis=1)
+    if len(scores) < 2 or scores.empty:
         return []
-    scores = _under_each_prior(ranked, sensitivity)
-    first = scores.idxmax()
+    leader, first = scores.index[0], scores.idxmax()
 
     def levels(name: str) -> str:
         return join_words(f"{level:.3g}" for level in first.index[first == name])
 
-    if (first == loo).all():
-        sentence = f"{loo} stays first under concentrations of {levels(loo)}."
-    else:
-        changes = "; ".join(f"{name} at {levels(name)}" for name in first.unique() if name != loo)
-        sentence = f"The winner changes with the prior's concentration: {changes}"
-        lead = (scores.max() - scores.loc[loo]).max()
-        sentence += f", by up to {lead:,.1f} over {loo}." if lead > 0 else "."
-    if fixed.any():
-        sentence += f" Only the prior of {join_words(sorted(ranked.index[~fixed]))} was varied."
-    return [sentence]
+    among = "" if len(scores) == len(ranked) else f" among {join_words(sorted(scores.index))}"
+    if (first == leader).all():
+        return [f"{leader} stays first{among} under concentrations of {levels(leader)}."]
+    changes = "; ".join(f"{name} at {levels(name)}" for name in first.unique() if name != leader)
+    lead = (scores.max() - scores.loc[leader]).max()
+    return [
+        f"The winner{among} changes with the prior's concentration: {changes}, by up to "
+        f"{lead:,.1f} over {leader}."
+    ]
 
 
 def _cautions(table: pd.DataFrame) -> list[str]:
     sentences = []
+    if len(behind := table.index[table["loo_method"].eq(RULED_OUT)]):
+        sentences.append(
+            f"{join_words(behind)} {'was' if len(behind) == 1 else 'were'} ruled out without "
+            "sampling: even the maximum likelihood is clearly below the best LOO."
+        )
     if len(failed := table.index[table["converged"].eq(False)]):
         sentences.append(f"Not ranked, since the sampler did not converge: {join_words(failed)}.")
     if len(rough := table.index[table["pareto_k_max"] > GOOD_K]):

@@ -1,46 +1,61 @@
 """How sequences open and finish: what a conditional likelihood leaves out."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bayesmc.arrays import Floats, Ints, normalised
-from bayesmc.data.packing import Packing, RowIndex, distinct_rows
+from bayesmc.arrays import Ints
+from bayesmc.data.encoding import factorize
+from bayesmc.data.packing import Packing, distinct_rows
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING, translate
+from bayesmc.data.windows import Windows
 
 
 @dataclass(frozen=True, eq=False)
 class BoundaryCounts:
     """Counts of the sequences' openings and endings, and of the states overall."""
 
-    openings: Ints  # [opening, position], distinct; -1 where missing or past the end
+    openings: Ints  # [opening, position]; -1 where missing or past the end
     opening_counts: Ints  # [opening]
     totals: Ints  # [state]
-    endings: Ints  # [state]: how many sequences finish in it
+    endings: Ints  # [state]: of how many sequences it is the last known state
     length_range: Ints  # shortest, longest
+    # The label [opening] of each grouping by a column. Openings are distinct within a group.
+    groups: dict[str, NDArray[Any]] = field(default_factory=dict)
+    is_cut_off: bool = False  # whether the user said that sequences do not finish
 
     @classmethod
-    def count(cls, data: Sequences, order: int) -> Self:
-        held = data.lengths > 0
-        starts, lengths = data.offsets[:-1][held], data.lengths[held]
+    def count(cls, windows: Windows) -> Self:
+        data = windows.data
+        held = np.flatnonzero(data.lengths)
+        starts, lengths = data.offsets[held], data.lengths[held]
         weights = None if data.frequency is None else data.frequency[held]
-        depth = 0 if data.space.start else min(order, int(lengths.max()))
-        packing = Packing([len(data.space) + 1] * depth)
+        depth = 0 if data.space.start else min(windows.order, int(lengths.max()))
+        groups = windows.opening_groups(held) if depth else {}
+        sizes = [len(windows.levels[key]) + 1 for key in groups]
+        packing = Packing([len(data.space) + 1] * depth + sizes)
         columns = [
             (data.codes.take(starts + step, mode="clip") + 1) * (step < lengths)
             for step in range(depth)
         ]
+        columns += [codes + 1 for codes in groups.values()]
         keys, counts = packing.tally(packing.pack(columns, len(starts)), weights)
-        endings = np.bincount(data.codes[starts + lengths - 1] + 1, weights, len(data.space) + 1)
+        rows = packing.unpack(keys) - 1
+        endings = np.bincount(_last_known(data, held) + 1, weights, len(data.space) + 1)
         return cls(
-            packing.unpack(keys) - 1,
+            rows[:, :depth],
             counts,
             data.state_counts[:-1],
             endings[1:].astype(np.int64),
             np.array([lengths.min(), lengths.max()]),
+            {
+                key: np.fromiter((*windows.levels[key], None), dtype=object)[codes]
+                for key, codes in zip(groups, rows.T[depth:], strict=True)
+            },
+            data.is_cut_off,
         )
 
     @classmethod
@@ -53,35 +68,10 @@ class BoundaryCounts:
     def n_sequences(self) -> int:
         return int(self.opening_counts.sum())
 
-    def next_state(self, openings: Ints) -> Floats:
-        """P(next state) [n, state] after `openings` [n, position] that are shorter than the order.
-
-        It counts the sequences that open that way, plus one pseudo-start spread as the states are
-        overall, so that no opening among the states seen is impossible.
-        """
-        depth = openings.shape[1]
-        counts = np.tile(normalised(self.totals), (len(openings), 1))
-        if depth < self.openings.shape[1]:
-            index, table = self._following(depth)
-            places = index.find(openings)
-            counts[places >= 0] += table[places[places >= 0]].toarray()
-        return normalised(counts)
-
-    def _following(self, depth: int) -> tuple[RowIndex, Any]:
-        """The openings of length `depth`, and a sparse table [opening, state] of what follows."""
-        from scipy.sparse import csr_array
-
-        if depth not in self._tables:
-            whole = (self.openings[:, : depth + 1] >= 0).all(axis=1)
-            before, row = distinct_rows(self.openings[whole, :depth])
-            cells = (self.opening_counts[whole], (row, self.openings[whole, depth]))
-            table = csr_array(cells, shape=(len(before), len(self.totals)))
-            self._tables[depth] = RowIndex(before), table
-        return self._tables[depth]
-
-    @cached_property
-    def _tables(self) -> dict[int, tuple[RowIndex, Any]]:
-        return {}
+    @property
+    def may_finish(self) -> bool:
+        """Whether the sequences differ in length, and nobody has said that they are cut off."""
+        return bool(self.length_range[0] < self.length_range[1]) and not self.is_cut_off
 
     def recoded(self, new_codes: Ints, size: int) -> Self:
         """The same counts with state i as `new_codes[i]`, among `size` states."""
@@ -89,21 +79,38 @@ class BoundaryCounts:
         kept = new_codes >= 0
         totals[new_codes[kept]], endings[new_codes[kept]] = self.totals[kept], self.endings[kept]
         openings = translate(self.openings, new_codes, size)
-        return type(self)(openings, self.opening_counts, totals, endings, self.length_range)
+        return replace(self, openings=openings, totals=totals, endings=endings)
 
     def __add__(self, other: Self) -> Self:
-        depth = max(self.openings.shape[1], other.openings.shape[1])
+        depth, parts = max(self.openings.shape[1], other.openings.shape[1]), (self, other)
         padded = [
             np.pad(rows, ((0, 0), (0, depth - rows.shape[1])), constant_values=MISSING)
             for rows in (self.openings, other.openings)
         ]
-        openings, place = distinct_rows(np.concatenate(padded))
+        labels = {
+            key: np.concatenate([p.groups.get(key, np.full(len(p.openings), None)) for p in parts])
+            for key in self.groups | other.groups
+        }
+        codes = [factorize(column)[0] for column in labels.values()]
+        rows, place = distinct_rows(np.column_stack([np.concatenate(padded), *codes]))
         counts = np.bincount(place, np.concatenate([self.opening_counts, other.opening_counts]))
+        first = np.unique(place, return_index=True)[1]
         lengths = np.concatenate([self.length_range, other.length_range])
         return type(self)(
-            openings,
+            rows[:, :depth],
             counts.astype(np.int64),
             self.totals + other.totals,
             self.endings + other.endings,
             np.array([lengths[lengths > 0].min(initial=lengths.max()), lengths.max()]),
+            {key: column[first] for key, column in labels.items()},
+            self.is_cut_off or other.is_cut_off,
         )
+
+
+def _last_known(data: Sequences, sequences: Ints) -> Ints:
+    """The last known state of each of `sequences` [n], or -1 if there is none."""
+    lasts = data.offsets[sequences + 1] - 1
+    if (data.codes[lasts] < 0).any():
+        known = np.append(-1, np.flatnonzero(data.codes >= 0))
+        lasts = known[np.searchsorted(known, lasts, side="right") - 1]
+    return np.where(lasts >= data.offsets[sequences], data.codes[lasts], MISSING)

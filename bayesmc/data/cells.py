@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesmc.arrays import Ints
+from bayesmc.arrays import Bools, Ints
 from bayesmc.data.counts import Counts
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences
@@ -35,6 +35,11 @@ class Cells(NamedTuple):
     def are(self, counts: Counts) -> bool:
         """Whether these are the very cells of `counts`, which then need no looking up."""
         return self.row is counts.row
+
+    def select(self, chosen: Bools) -> "Cells":
+        """The cells of the `chosen` [context] contexts."""
+        kept, row = chosen[self.row], (np.cumsum(chosen) - 1)[self.row]
+        return Cells(self.contexts[chosen], row[kept], self.target[kept], self.weight[kept])
 
     def split(self, n_contexts: int) -> Iterator["Cells"]:
         """The cells in order, `n_contexts` contexts at a time."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesmc.arrays import Bools, Floats, Ints, ranges
 from bayesmc.data.boundaries import BoundaryCounts
+from bayesmc.data.calendar import Calendar
 from bayesmc.data.packing import Packing, RowIndex, distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences
 from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, translate
@@ -29,7 +30,8 @@ class Counts:
     order, lags
         The context: the last `order` states, or those at the given `lags`.
     by
-        Groupings that join the context: "position", "sequence" or columns of the data.
+        Groupings that join the context: "position", "sequence" or columns of the data. A column
+        is read where the step starts, and "lead(x)" at the step being predicted.
     condition_on
         How many positions open each sequence unscored; at least the largest lag.
     where : bool [position], optional
@@ -63,6 +65,7 @@ class Counts:
     count: Ints
     condition_on: int
     boundaries: BoundaryCounts
+    calendar: Calendar
 
     def __init__(
         self,
@@ -84,7 +87,7 @@ class Counts:
         packing = self._packing()
         cells, self.count = tally(windows, packing)
         self._set_cells(packing.unpack(cells))
-        self.boundaries = BoundaryCounts.count(data, windows.order)
+        self.boundaries, self.calendar = BoundaryCounts.count(windows), data.calendar
 
     @classmethod
     def from_cells(
@@ -97,6 +100,7 @@ class Counts:
         levels: Levels | None = None,
         condition_on: int | None = None,
         boundaries: BoundaryCounts | None = None,
+        calendar: Calendar | None = None,
     ) -> Self:
         """Make counts from integer codes, in any order and with repeats.
 
@@ -106,7 +110,7 @@ class Counts:
             int [cell, key + 1]: Each context, and its next state last.
         count
             int [cell]: How often each occurs.
-        space, keys, levels, condition_on, boundaries
+        space, keys, levels, condition_on, boundaries, calendar
             The attributes of those names.
 
         Returns
@@ -128,6 +132,7 @@ class Counts:
         made._set_cells(packing.unpack(distinct))
         totals = np.bincount(made.target, made.count, len(space)).astype(np.int64)
         made.boundaries = boundaries or BoundaryCounts.unknown(totals)
+        made.calendar = calendar or Calendar()
         return made
 
     def _packing(self) -> Packing:
@@ -140,9 +145,8 @@ class Counts:
         self.row = np.cumsum(opens) - 1
 
     def _with_cells(self, cells: Ints, count: Ints, **changes: Any) -> Self:
-        kept = {
-            n: getattr(self, n) for n in ("space", "keys", "levels", "condition_on", "boundaries")
-        }
+        names = ("space", "keys", "levels", "condition_on", "boundaries", "calendar")
+        kept = {name: getattr(self, name) for name in names}
         return self.from_cells(cells, count, **kept | changes)
 
     @property
@@ -466,6 +470,7 @@ class Counts:
 
     def __repr__(self) -> str:
         groups = "".join(f", by {key}" for key in self.levels)
+        groups += ", with an end marker" if self.space.end else ""
         return (
             f"Counts: {self.n_obs:,} transitions in {len(self.contexts):,} contexts "
             f"(lags {list(self.lags)}{groups}); states {listing(self.states)}"
@@ -480,21 +485,27 @@ def _merged(
     return merged_labels(tuple(first), tuple(second))
 
 
-def counts_to_score(
+def counts_under(
     data: Any, keys: tuple[Key, ...], condition_on: int | None = None, where: Bools | None = None
 ) -> Counts:
-    """The counts of `data` under `keys`; data with nothing to score are refused."""
+    """The counts under `keys` of `data`, which may be counts under more."""
     if isinstance(data, Counts):
         if condition_on not in (None, data.condition_on):
             raise InputError(
                 f"These counts are conditioned on {data.condition_on} positions, which cannot "
                 "change now. Leave out condition_on, or count the sequences again."
             )
-        counts = data.project(keys)[0]
-    else:
-        lags = [key for key in keys if isinstance(key, int)]
-        by = [key for key in keys if isinstance(key, str)]
-        counts = Counts(data, lags=lags, by=by, condition_on=condition_on, where=where)
+        return data.project(keys)[0]
+    lags = [key for key in keys if isinstance(key, int)]
+    by = [key for key in keys if isinstance(key, str)]
+    return Counts(data, lags=lags, by=by, condition_on=condition_on, where=where)
+
+
+def counts_to_score(
+    data: Any, keys: tuple[Key, ...], condition_on: int | None = None, where: Bools | None = None
+) -> Counts:
+    """The same, where data with nothing to score are refused."""
+    counts = counts_under(data, keys, condition_on, where)
     if not counts.n_obs:
         longest = int(counts.boundaries.length_range[1]) - counts.space.start
         if longest <= counts.condition_on:
@@ -511,3 +522,10 @@ def counts_to_score(
 
 def as_sequences_or_counts(data: Any) -> Sequences | Counts:
     return data if isinstance(data, Counts) else as_sequences(data)
+
+
+def sequences_like(data: Any, counts: Counts) -> Sequences:
+    """New `data` with the states and markers of `counts`, and with columns read as theirs were."""
+    data = as_sequences(data, counts.space)
+    is_alike = data.calendar.columns == counts.calendar.columns
+    return data if is_alike else data.replace(calendar=counts.calendar)

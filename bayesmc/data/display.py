@@ -31,6 +31,12 @@ def facts(data: Any) -> list[str]:
         ends = np.array([data.times.min(), data.times.max()])
         first, last = pd.Series(ends).astype(str)
         lines[-1] += f", {pluralise(data.n_gaps, 'gap')} in time; times from {first} to {last}"
+    if data.final_states:
+        markers = "start and end markers were" if space.start else "an end marker was"
+        lines.append(
+            f"sequences finish in {listing(data.final_states)}, so {markers} added; "
+            "end=False (--no-end) takes them as cut off"
+        )
     if names := [*data.per_sequence, *data.per_position]:
         lines.append(f"columns to group by: {listing(names)}")
     return lines

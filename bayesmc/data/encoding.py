@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.arrays import Ints, blocks, code_type
-from bayesmc.data.states import StateSpace, listing, naturally_sorted, plain, translate
+from bayesmc.data.states import END, StateSpace, listing, naturally_sorted, plain, translate
 from bayesmc.errors import InputError
 
 _CONTAINERS = (list, tuple, np.ndarray, pd.Series, pd.Categorical, pd.Index, range)
@@ -145,7 +145,8 @@ def as_labels(labels: Any, space: StateSpace, name: str) -> Any:
     if hasattr(labels, "to_lists"):
         if len(lists := labels.to_lists()) != 1:
             raise InputError(f"{name} must be one sequence, not {len(lists):,}.")
-        return lists[0]
+        # A history is not taken to have ended.
+        return [label for label in lists[0] if label != END]
     if not isinstance(labels, Iterable) or (
         isinstance(labels, str | tuple) and labels in space.labels
     ):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.data.counts import Counts, as_sequences_or_counts
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, marked_like
 from bayesmc.data.states import StateSpace, listing
 from bayesmc.errors import InputError
 
@@ -43,6 +43,9 @@ def join_sequences(first: Sequences, second: Sequences, space: StateSpace) -> Se
         per_sequence=shared(first.per_sequence, second.per_sequence),
         per_position=shared(first.per_position, second.per_position),
         n_gaps=first.n_gaps + second.n_gaps,
+        calendar=first.calendar,
+        is_cut_off=first.is_cut_off,
+        final_states=first.final_states,
         **labelling,
     )
 
@@ -60,7 +63,7 @@ def combine(old: Sequences | Counts, new: Any, like: Counts) -> Sequences | Coun
             f"({listing(old.space.own)}): numbers are not text. Read both in the same way."
         )
     if not isinstance(new, Counts):
-        new = new.with_markers(start=old.space.start, end=old.space.end)
+        new = marked_like(new, old.space).replace(calendar=like.calendar)
         if isinstance(old, Sequences):
             return join_sequences(old, new, old.space.union(new.space))
         new = Counts(new, lags=like.lags, by=list(like.levels), condition_on=like.condition_on)

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmc.arrays import Ints, blocks, code_type, ranges
+from bayesmc.data.calendar import Calendar
 from bayesmc.data.display import as_html, as_text
 from bayesmc.data.encoding import factorize, flatten, refuse_measurements
-from bayesmc.data.states import END, START, StateSpace, listing, plain, translate
+from bayesmc.data.states import END, MISSING, START, StateSpace, listing, plain, translate
 from bayesmc.errors import InputError
 
 
@@ -29,6 +30,7 @@ class Sequences:
         Every state, in the order wanted. By default, the labels that occur, in natural order.
     start, end
         Add a marker before or after each sequence, so that first events and endings are scored.
+        `end=False` says that sequences are only cut off, and that the process goes on.
 
     Attributes
     ----------
@@ -44,6 +46,12 @@ class Sequences:
         Other columns, by name, for grouping.
     n_gaps : int
         How many of the missing positions are holes in a time grid.
+    calendar
+        Which columns were made from dates, and the grid of those.
+    is_cut_off : bool
+        Whether `end=False` was given.
+    final_states : tuple
+        If `read` added the markers unasked, the states in which most sequences finish.
 
     Examples
     --------
@@ -69,6 +77,9 @@ class Sequences:
     per_sequence: dict[str, Any]
     per_position: dict[str, Any]
     n_gaps: int = 0
+    calendar: Calendar = Calendar()
+    is_cut_off: bool = False
+    final_states: tuple[Hashable, ...] = ()
 
     def __init__(
         self,
@@ -76,7 +87,7 @@ class Sequences:
         states: Iterable[Hashable] | None = None,
         *,
         start: bool = False,
-        end: bool = False,
+        end: bool | None = None,
     ) -> None:
         declared = None if states is None else tuple(map(plain, states))
         if isinstance(data, Sequences):
@@ -91,7 +102,9 @@ class Sequences:
             if not len(codes) or not labels:
                 raise InputError("The data are empty: they hold no observed state.")
             made = self.from_codes(codes, offsets, StateSpace(labels))
-        vars(self).update(vars(made.with_markers(start=start, end=end)))
+        if end is not None and not end:
+            made = without_markers(made, start=False, end=True).replace(is_cut_off=True)
+        vars(self).update(vars(made.with_markers(start=start, end=bool(end))))
 
     @classmethod
     def from_codes(cls, codes: Ints, offsets: Ints, space: StateSpace, **attributes: Any) -> Self:
@@ -330,7 +343,7 @@ class Sequences:
         Parameters
         ----------
         space
-            The states, and the markers to add.
+            The states, and the markers to have.
 
         Returns
         -------
@@ -344,9 +357,7 @@ class Sequences:
         """
         if space == self.space:
             return self
-        if self.space.start > space.start or self.space.end > space.end:
-            self.space.check_markers(space)
-        marked = self.with_markers(start=space.start, end=space.end)
+        marked = marked_like(self, space)
         seen = zip(marked.states, marked.state_counts, strict=False)
         new_codes = space.encode(label if count else None for label, count in seen)
         return marked.replace(codes=translate(marked.codes, new_codes, len(space)), space=space)
@@ -394,6 +405,26 @@ class Sequences:
             times=None if self.times is None else self.times[positions],
             per_position={name: values[positions] for name, values in self.per_position.items()},
         )
+
+
+def without_markers[S: Sequences](data: S, *, start: bool, end: bool) -> S:
+    """`data` without the `start` or the `end` marker, where they have one."""
+    space = StateSpace(data.space.own, data.space.start and not start, data.space.end and not end)
+    if space == data.space:
+        return data
+    new_codes = [space.code_of.get(label, MISSING) for label in data.states]
+    is_kept = np.array([*(label in space.code_of for label in data.states), True])[data.codes]
+    lengths = np.diff(np.append(0, np.cumsum(is_kept))[data.offsets])
+    kept = data._at(np.flatnonzero(is_kept), lengths)
+    return kept.replace(
+        codes=translate(kept.codes, new_codes, len(space)), space=space, final_states=()
+    )
+
+
+def marked_like[S: Sequences](data: S, space: StateSpace) -> S:
+    """`data` with the markers of `space`, and no others."""
+    bare = without_markers(data, start=not space.start, end=not space.end)
+    return bare.with_markers(start=space.start, end=space.end)
 
 
 def as_sequences(data: Any, space: StateSpace | None = None) -> Sequences:

@@ -1,5 +1,6 @@
 """Which positions are scored, and the context of each."""
 
+import re
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING, START, plain
 from bayesmc.errors import InputError, whole_number
 
-# A key is a lag, or the name of a grouping: one of these two, or a column of the data.
+# A key is a lag, or the name of a grouping: one of these, or a column of the data.
 type Key = int | str
 POSITION = "position"
 SEQUENCE = "sequence"
+PERIOD = "period"
 
 MAX_LAGS = 1000
 
@@ -43,6 +45,22 @@ def ordered_keys(keys: Iterable[Key]) -> tuple[Key, ...]:
     return (*(key for key in distinct if isinstance(key, str)), *lags)
 
 
+def column_of(grouping: str) -> str:
+    """The name that a grouping goes by: x for x and for lead(x), and period for period(500)."""
+    found = re.fullmatch(r"lead\((.+)\)", grouping)
+    return found[1].strip() if found else PERIOD if period_length(grouping) else grouping
+
+
+def period_length(key: Key) -> int:
+    """The positions in each period of a grouping such as period(500); 0 for any other key."""
+    found = re.fullmatch(PERIOD + r"\(([1-9]\d{0,15})\)", str(key))
+    return int(found[1]) if found else 0
+
+
+def reads_column(key: Key) -> bool:
+    return isinstance(key, str) and key not in (POSITION, SEQUENCE) and not period_length(key)
+
+
 class Block(NamedTuple):
     """A stretch of positions: a column per key and then the next state, and which to skip."""
 
@@ -57,6 +75,9 @@ class Windows:
     A position is scored when it comes after the first `condition_on` of its sequence, `where`
     marks it, and it and all its keys are present. With a start marker, every lag that reaches
     before the sequence reads the marker.
+
+    A column that changes in time is read where the step starts, and at a sequence's first position
+    from that position. The calendar and lead(x) are read at the step being predicted.
     """
 
     def __init__(
@@ -73,15 +94,17 @@ class Windows:
         self.levels: dict[str, tuple[Hashable, ...] | range] = {}
         self._codes: dict[str, Ints] = {}
         for key in keys:
-            if key == POSITION:
-                self.levels[POSITION] = range(int(data.lengths.max()))
+            if key == POSITION or period_length(key):
+                self.levels[str(key)] = range(
+                    -(-int(data.lengths.max()) // (period_length(key) or 1))
+                )
             elif key == SEQUENCE:
                 ids = data.ids
                 self.levels[SEQUENCE] = (
                     range(len(data)) if ids is None else tuple(map(plain, ids.tolist()))
                 )
             elif isinstance(key, str):
-                values = (data.per_position | data.per_sequence)[data.column_name(key)]
+                values = (data.per_position | data.per_sequence)[data.column_name(column_of(key))]
                 self._codes[key], self.levels[key] = factorize(values)
 
     def blocks(self, size: int = 2**20) -> Iterator[Block]:
@@ -129,7 +152,24 @@ class Windows:
             return column
         if key == SEQUENCE:
             return data.owners(part)
-        if key == POSITION:
-            return np.arange(part.start, part.stop) - data.offsets[data.owners(part)]
-        fixed = data.column_name(key) in data.per_sequence
-        return self._codes[key][data.owners(part) if fixed else part]
+        if not reads_column(key):
+            positions = np.arange(part.start, part.stop) - data.offsets[data.owners(part)]
+            return positions // (period_length(key) or 1)
+        name, codes = data.column_name(column_of(key)), self._codes[key]
+        if name in data.per_sequence:
+            return codes[data.owners(part)]
+        if column_of(key) != key or name.casefold() in data.calendar.columns:
+            return codes[part]
+        rows = np.arange(part.start - 1, part.stop - 1)
+        rows[self._heads(part, 1)] += 1
+        return codes[rows]
+
+    def opening_groups(self, sequences: Ints) -> dict[str, Ints]:
+        """The code [n] of each column at the first position of each of `sequences` [n]."""
+        data = self.data
+        return {
+            key: codes[sequences]
+            if data.column_name(column_of(key)) in data.per_sequence
+            else codes[data.offsets[sequences]]
+            for key, codes in self._codes.items()
+        }

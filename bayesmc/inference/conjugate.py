@@ -9,28 +9,27 @@ import numpy as np
 from scipy.special import gammaln, zeta
 
 from bayesmc.arrays import Floats
+from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
 from bayesmc.inference.criteria import Pointwise
 
 
 def pointwise(counts: Counts, own: Floats, total: Floats) -> Pointwise:
     """The terms of LOO and WAIC for each cell."""
+    # The prior is added last, since it may be too small to show beside a count of 1.
+    loo = np.log((counts.count - 1 + own) / (counts.totals[counts.row] - 1 + total))
     own, total = own + counts.count, total + counts.totals[counts.row]
     # The variance of a log Dirichlet entry is a difference of trigammas.
     levels, place = np.unique(np.stack([own, total]), return_inverse=True)
     trigamma = zeta(2, levels)[place]
-    return Pointwise(
-        np.log((own - 1) / (total - 1)),
-        np.log(own / total),
-        trigamma[0] - trigamma[1],
-        np.full(len(own), np.nan),
-    )
+    return Pointwise(loo, np.log(own / total), trigamma[0] - trigamma[1], np.full(len(own), np.nan))
 
 
-def pointwise_by_sequence(counts: Counts, own: Floats, total: Floats, shares: Any) -> Pointwise:
+def pointwise_by_sequence(cells: Cells, own: Floats, total: Floats, shares: Any) -> Pointwise:
     """The same for each row of the sparse counts `shares` [sequence, cell].
 
-    A sequence's probability is Dirichlet-multinomial, with or without its own counts.
+    Here `own` and `total` are the posterior's. A sequence's probability is Dirichlet-multinomial,
+    with or without its own counts.
     """
     from scipy.sparse import csr_array
 
@@ -40,9 +39,10 @@ def pointwise_by_sequence(counts: Counts, own: Floats, total: Floats, shares: An
         terms = (gammaln(a) - gammaln(a - n), gammaln(a + n) - gammaln(a), n**2 * zeta(2, a))
         return np.array([np.bincount(entries.row, term, matrix.shape[0]) for term in terms])
 
-    to_rows = csr_array((np.ones(len(own)), counts.row, np.arange(len(own) + 1)))
-    rows = sums(shares @ to_rows, total[counts.bounds[:-1]] + counts.totals)
-    loo, lppd, p_waic = sums(shares, own + counts.count) - rows
+    to_rows = csr_array((np.ones(len(own)), cells.row, np.arange(len(own) + 1)))
+    rows = sums(shares @ to_rows, total[np.diff(cells.row, prepend=-1) > 0])
+    with np.errstate(invalid="ignore"):  # A sequence that was not fitted cannot be left out.
+        loo, lppd, p_waic = sums(shares, own) - rows
     return Pointwise(loo, lppd, p_waic, np.full(len(loo), np.nan))
 
 

@@ -12,10 +12,9 @@ from bayesmc.inference.formula import Contexts, LagTerms
 from bayesmc.models.base import Model
 from bayesmc.models.estimator import Estimator
 from bayesmc.models.hierarchy.estimator import HierarchyEstimator, Level
-from bayesmc.models.hierarchy.tree import SPREAD
 from bayesmc.models.row_predictors import ROW_DIMS
-from bayesmc.models.row_prior import RowPrior
 from bayesmc.models.settings import as_concentration, as_zeros, check_lags
+from bayesmc.models.suffixes import SPREAD
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -35,6 +34,7 @@ class Backoff(Model):
         The context is the last `order` states, or those at `lags`.
     concentration
         The prior of the top row, which has no context: a number, an array [to_state] or "learn".
+        By default it is flat, or with structural zeros learned.
     absorbing, forbidden
         As for `MC`. The zeros depend on the last state, so the top rows are then those of lag 1.
 
@@ -54,7 +54,7 @@ class Backoff(Model):
         order: int | None = None,
         *,
         lags: Any = None,
-        concentration: Any = 1.0,
+        concentration: Any = None,
         absorbing: Any = (),
         forbidden: Any = (),
     ) -> None:
@@ -76,8 +76,8 @@ class Backoff(Model):
         from bayesmc.models.observations import with_zeros
 
         with pm.Model(coords=data.coords) as model:
-            prior = RowPrior(self, data.counts).at_fitted()[data.levels[0].first_leaf]
-            if self.concentration == "learn":
+            prior = data.row_prior.at_fitted()[data.levels[0].first_leaf]
+            if data.learns_concentration:
                 prior = pm.LogNormal("concentration", 0, SPREAD) * prior
             if len(data.levels) > 1:
                 strength = pm.LogNormal("strength", log(data.counts.space.n_to), SPREAD, dims="lag")

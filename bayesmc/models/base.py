@@ -15,6 +15,7 @@ from bayesmc.inference.draws import Sampling, Values
 from bayesmc.inference.formula import Contexts
 from bayesmc.models import registry
 from bayesmc.models.estimator import Estimator
+from bayesmc.models.row_prior import RowPrior
 from bayesmc.models.settings import as_text, defaults
 from bayesmc.models.user_values import draws_from
 from bayesmc.models.zeros import check_zeros
@@ -145,8 +146,8 @@ class Model:
         """
         return Estimator(self, counts)
 
-    def _priors(self, counts: Counts) -> Values:
-        """The fixed Dirichlet priors of `build`, for an estimator that does without PyMC."""
+    def _priors(self, rows: RowPrior) -> Values:
+        """The Dirichlet priors that `build` and an estimator without PyMC share."""
         return {}
 
     # Settings.
@@ -260,6 +261,8 @@ class Model:
     ) -> Fit:
         """Find the MAP: the posterior mode on the simplex, with no Jacobian.
 
+        Unless the model states a prior, this is the maximum-likelihood estimate.
+
         Parameters
         ----------
         data
@@ -305,7 +308,7 @@ class Model:
         random_seed: Seed = None,
         progressbar: bool = True,
     ) -> Posterior:
-        """Draw from the posterior.
+        """Draw from the posterior. Unless the model states a prior, that is scaled to the data.
 
         A run that fails its convergence checks is repeated with more tuning, smaller steps and
         thinning. If it fails three times, it warns, and `Posterior.converged` is False.
@@ -319,7 +322,8 @@ class Model:
         condition_on
             As for `fit`.
         method
-            "auto" is the family's best sampler: exact draws for MC. "nuts" is always NUTS.
+            "auto" is the family's best sampler: exact draws for MC, and for MTD and MTDg "gibbs"
+            where NUTS would be slow. "nuts" is always NUTS.
         target_accept, random_seed, progressbar
             As for `pm.sample`.
 
@@ -344,7 +348,7 @@ class Model:
             progressbar=progressbar,
         )
         data = as_sequences_or_counts(data)
-        predictor, checks = self._bind(data, condition_on).sample(method, sampling)
+        predictor, checks = self._bind(data, condition_on).scaled().sample(method, sampling)
         self._warn_unless_converged(checks)
         settings = {"draws": draws, "tune": tune, "chains": chains, "method": method}
         settings |= {"target_accept": target_accept, "random_seed": sampling.seed}
@@ -381,7 +385,7 @@ class Model:
         ('chain', 'draw', 'state')
         """
         data = as_sequences_or_counts(data)
-        estimator = self._bind(data, condition_on)
+        estimator = self._bind(data, condition_on).scaled()
         predictor, checks = estimator.check_draws(draws_from(estimator, idata))
         self._warn_unless_converged(checks)
         sequences = data if isinstance(data, Sequences) else None
@@ -396,6 +400,9 @@ class Model:
         self, data: Any, *, condition_on: int | None = None, counts: bool = False
     ) -> "pm.Model":
         """Build this model on data, as a PyMC model with named dims.
+
+        Unless the model states a prior, that is flat, so `pm.find_MAP` on it is `fit`.
+        `Posterior.to_pymc` has the prior that `sample` scaled to the data.
 
         Parameters
         ----------

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bayesmc.arrays import Bools, Ints, normalised
+from bayesmc.data import endings
 from bayesmc.data.counts import Counts
 from bayesmc.data.windows import ordered_keys
 from bayesmc.errors import InputError, one_of
@@ -17,6 +18,7 @@ from bayesmc.inference.draws import Draws, Sampling, Values, point_estimate
 from bayesmc.inference.em import major_modes
 from bayesmc.models.formula_predictor import FormulaPredictor
 from bayesmc.models.row_predictors import ConjugatePredictor
+from bayesmc.models.row_prior import RowPrior, Scale
 from bayesmc.models.zeros import UNMASKED, allowed_moves
 from bayesmc.parallel import in_thread
 from bayesmc.results.predictor import Predictor, Variables
@@ -52,8 +54,10 @@ class Estimator:
     fit_methods: dict[str, tuple[str, ...]] = {"auto": (), "pymc": ()}
     sample_methods: tuple[str, ...] = ("nuts",)
     n_random_starts: ClassVar[int] = 3  # of pm.find_MAP
-    # The settings that make the prior flat, for a family with a fixed `concentration`.
-    flat_settings: ClassVar[dict[str, Any]] = {}
+    # Whether the family's `concentration` is the prior of every row.
+    takes_concentration: ClassVar[bool] = False
+    # What the data chose for the prior; see `scaled`.
+    scale: Scale = ()
 
     def __init__(self, model: Any, counts: Counts) -> None:
         self.model, self.counts, self.space = model, counts, counts.space
@@ -78,6 +82,10 @@ class Estimator:
     def check(self) -> None:
         """Refuse counts that the model cannot hold."""
 
+    def choose_scale(self) -> Scale:
+        """The concentration that suits these counts, for a model that states none."""
+        return ()
+
     def modes(self, extra: float = 0.0) -> Modes:
         """Distinct local maxima, best first, each with its log density up to a constant.
 
@@ -99,6 +107,10 @@ class Estimator:
         draws = point_estimate(method, self.mask(modes[0][1]))
         # Our own optimisers do without PyMC, and have no dims that only it declares.
         return draws if self.priors else self._with_labels(draws, self.to_pymc())
+
+    def default_sampler(self) -> str:
+        """What `method="auto"` means on these counts."""
+        return self.sample_methods[0]
 
     def draw(self, method: str, sampling: Sampling) -> Draws:
         """One run of the sampler."""
@@ -157,8 +169,8 @@ class Estimator:
         if size > most:
             raise InputError(
                 f"{self.model.name} has {size:,} parameters on these data, and with these draws "
-                f"NUTS takes at most {most:,}. Use fit, or MC, whose posterior is exact at any "
-                "size."
+                f"NUTS and Gibbs take at most {most:,}. Use fit, or MC, whose posterior is exact "
+                "at any size."
             )
 
     # Fitting and sampling.
@@ -184,7 +196,7 @@ class Estimator:
         one_of(f"For {type(self.model).__name__}, method", method, "auto", *self.sample_methods)
         if reason := self.why_no_posterior():
             raise InputError(reason)
-        method = self.sample_methods[0] if method == "auto" else method
+        method = self.default_sampler() if method == "auto" else method
         self.check_sampling(method, sampling)
         return method
 
@@ -277,10 +289,32 @@ class Estimator:
 
     # The prior.
 
+    @property
+    def has_default_prior(self) -> bool:
+        """Whether the model states no concentration."""
+        return getattr(self.model, "concentration", None) is None
+
+    def scaled(self, scale: Scale | None = None) -> "Estimator":
+        """The estimator for a posterior, where a default prior is not flat but fits the data."""
+        if scale is None:
+            scale = self.choose_scale() if self.has_default_prior else ()
+        if not scale:
+            return self
+        made = self.model.estimator(self.counts)
+        made.scale = scale
+        return made
+
+    @cached_property
+    def row_prior(self) -> RowPrior:
+        return RowPrior(self.model, self.context_counts, self.scale)
+
+    def describe_prior(self) -> str:
+        return str(self.row_prior)
+
     @cached_property
     def priors(self) -> Values:
         """The concentrations of each parameter with a fixed Dirichlet; 0 at structural zeros."""
-        return self.model._priors(self.context_counts)
+        return self.model._priors(self.row_prior)
 
     def _least_concentration(self) -> float:
         priors = self.priors
@@ -293,15 +327,7 @@ class Estimator:
     @property
     def has_fixed_prior(self) -> bool:
         """Whether `replace(concentration=...)` sets the prior."""
-        is_settable = self.flat_settings.keys() <= self.model.settings.keys()
-        return self.knows_prior and bool(self.flat_settings) and is_settable
-
-    @cached_property
-    def flat_fit(self) -> Predictor | None:
-        """What the data say alone, if a fixed prior sets that apart from the posterior."""
-        if not self.has_fixed_prior:
-            return None
-        return self.model.replace(**self.flat_settings).estimator(self.counts).fit()
+        return self.knows_prior and self.takes_concentration
 
     def log_posterior(self, predictor: Predictor, log_likelihood: float) -> float:
         """The log density of an estimate, on the simplex of each row's allowed entries."""
@@ -321,6 +347,11 @@ class Estimator:
         return float(total)
 
     # Structural zeros.
+
+    @cached_property
+    def moves_once_absorbed(self) -> dict[int, Bools]:
+        """What may follow [to_state] each state that the data show to absorb."""
+        return endings.moves_once_absorbed(self.counts)
 
     @cached_property
     def allowed(self) -> Bools | None:

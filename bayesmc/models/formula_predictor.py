@@ -60,9 +60,12 @@ class FormulaPredictor(Predictor):
             # Such a parameter has no row for a context that never occurs.
             unseen = self.counts.find(contexts) < 0
             if unseen.any():
-                prior = ConjugatePredictor(self.estimator, self.draws)
-                probs[:, unseen] = prior.transition_probs(contexts[unseen], draws)
+                probs[:, unseen] = self._conjugate.transition_probs(contexts[unseen], draws)
         return probs
+
+    @cached_property
+    def _conjugate(self) -> ConjugatePredictor:
+        return ConjugatePredictor(self.estimator, self.draws, self.counts)
 
     def lag_terms(self, draws: DrawIndex) -> tuple[str, Floats] | None:
         terms = self._formula(Contexts(self.counts, self.counts.contexts[:1]), draws)

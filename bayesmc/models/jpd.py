@@ -14,9 +14,10 @@ from bayesmc.inference.em import FLOOR
 from bayesmc.inference.formula import Contexts, LagTerms, one_hot
 from bayesmc.inference.logistic import fit_logistic
 from bayesmc.models.base import Model
+from bayesmc.models.default_prior import LEAST_FOR_NUTS, best_concentration
 from bayesmc.models.estimator import Estimator, Modes
+from bayesmc.models.row_prior import RowPrior, Scale
 from bayesmc.models.settings import as_concentration, as_zeros, broadcast_concentration, check_lags
-from bayesmc.models.zeros import allowed_moves
 from bayesmc.results.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ class JPD(Model):
     order, lags
         The lags 1 to `order`, or the given `lags`.
     concentration
-        Of the Dirichlet prior on each row: a number or an array.
+        Of the Dirichlet prior on each row: a number or an array. By default `fit` is maximum
+        likelihood, and `sample` takes it from the data.
     absorbing, forbidden
         States that are never left; and pairs (from, to) that never occur, or "repeats".
 
@@ -59,7 +61,7 @@ class JPD(Model):
         order: int | None = None,
         *,
         lags: Any = None,
-        concentration: Any = 1.0,
+        concentration: Any = None,
         absorbing: Any = (),
         forbidden: Any = (),
     ) -> None:
@@ -73,7 +75,7 @@ class JPD(Model):
 
         from bayesmc.models.observations import with_zeros
 
-        prior = self._priors(data.counts)["transition"]
+        prior = data.priors["transition"]
         with pm.Model(coords=data.coords) as model:
             transition = with_zeros("transition", pm.Dirichlet.dist(prior), data.allowed, DIMS)
             data.observe(transition=transition)
@@ -82,12 +84,12 @@ class JPD(Model):
     def formula(self, xp: Any, contexts: Contexts, transition: Any) -> LagTerms:
         return LagTerms("product", xp.log(transition))
 
-    def _priors(self, counts: Counts) -> Values:
-        shape = (len(self.lags), counts.space.n_from, counts.space.n_to)
-        prior = broadcast_concentration(self.concentration, shape)
-        if (moves := allowed_moves(self, counts.space)) is not None:
+    def _priors(self, rows: RowPrior) -> Values:
+        shape = (len(self.lags), rows.space.n_from, rows.space.n_to)
+        prior = broadcast_concentration(rows.concentration, shape)
+        if rows.moves is not None:
             # A zero in one factor is a zero in the product.
-            prior = np.concatenate([prior[:1] * moves, prior[1:]])
+            prior = np.concatenate([prior[:1] * rows.moves, prior[1:]])
         return {"transition": prior}
 
     def estimator(self, counts: Counts) -> Estimator:
@@ -99,7 +101,10 @@ class JPDEstimator(Estimator):
 
     fit_methods = Estimator.fit_methods | {"paper": ("steps", "learning_rate")}
     n_random_starts = 1
-    flat_settings = {"concentration": 1.0}
+    takes_concentration = True
+
+    def choose_scale(self) -> Scale:
+        return best_concentration(self.counts.project(self.counts.lags[:1])[0], LEAST_FOR_NUTS)
 
     def check(self) -> None:
         rows = len(self.counts.contexts) + len(self.model.lags) * self.space.n_from
@@ -146,7 +151,7 @@ class JPDEstimator(Estimator):
 
         All lags move together and nothing is renormalised: from probabilities the rule diverges.
         """
-        if self.model.concentration != 1:
+        if self.model.concentration not in (None, 1):
             raise InputError('method="paper" has no prior, so it needs a concentration of 1.')
         rate, history = _schedule(learning_rate), np.empty(whole_number("steps", steps) + 1)
         counts, lagged = self.counts, self._lagged

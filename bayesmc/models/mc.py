@@ -1,5 +1,6 @@
 """The full Markov chain: a free row for every context."""
 
+from functools import cached_property
 from math import log, log10
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,13 @@ from bayesmc.errors import InputError, one_of
 from bayesmc.inference.draws import Draws, Sampling, Values
 from bayesmc.inference.formula import Contexts, LagTerms
 from bayesmc.models.base import Model
+from bayesmc.models.default_prior import SuffixPrior
 from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes
 from bayesmc.models.hierarchy.estimator import HierarchyEstimator, Level
-from bayesmc.models.hierarchy.tree import SPREAD
 from bayesmc.models.row_predictors import ROW_DIMS, ConjugatePredictor, StoredRowsPredictor
-from bayesmc.models.row_prior import RowPrior
+from bayesmc.models.row_prior import RowPrior, Scale
 from bayesmc.models.settings import as_concentration, as_zeros, check_lags
+from bayesmc.models.suffixes import SPREAD
 from bayesmc.results.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -31,8 +33,8 @@ MAX_CONTEXT_DIGITS = 290
 class MC(Model):
     """The Markov chain of a given order, with a Dirichlet prior on each context's row.
 
-    Only contexts that occur are stored. Any other has the prior's mean in a `Fit`, and draws
-    from the prior in a `Posterior`.
+    By default `fit` is maximum likelihood, and `sample` centres each row on those of shorter
+    contexts. Only contexts that occur are stored. Any other follows its longest suffix that does.
 
     Parameters
     ----------
@@ -40,12 +42,16 @@ class MC(Model):
         The context is the last `order` states, or those at `lags`. Order 0 is independent draws.
     concentration
         A number, an array [to_state] or [context, to_state] over all contexts, or "learn".
+        Rows are then independent, and a context that never occurs has this prior alone.
     absorbing, forbidden
         States that are never left; and pairs (from, to) that never occur, or "repeats".
     by
-        "position", "sequence" or columns of the data: each group has its own matrix.
+        "position", "sequence", "period(500)" for each 500 positions, or columns of the data: each
+        group has its own matrix. A column is read where the step starts; the calendar and "lead(x)"
+        at the step being predicted.
     pooling
-        "partial" centres each group's row on a `shared` one, by a learned `strength`.
+        The default prior centres each group's row on the pooled one, and "none" keeps groups apart.
+        "partial" is the full hierarchy, with `shared` rows and a learned `strength`;
         `concentration` is then the prior of the shared rows.
 
     Examples
@@ -64,11 +70,11 @@ class MC(Model):
         order: int | None = None,
         *,
         lags: Any = None,
-        concentration: Any = 1.0,
+        concentration: Any = None,
         absorbing: Any = (),
         forbidden: Any = (),
         by: Any = (),
-        pooling: str = "none",
+        pooling: str | None = None,
     ) -> None:
         super().__init__(order, lags=lags)
         check_lags(self, lags, concentration, least=0)
@@ -76,7 +82,7 @@ class MC(Model):
         self.absorbing, self.forbidden = as_zeros(absorbing, forbidden)
         self.groups = _as_groups(by)
         self.by = self.groups[0] if len(self.groups) == 1 else self.groups
-        one_of("pooling", pooling, "none", "partial")
+        one_of("pooling", pooling, None, "none", "partial")
         if pooling == "partial" and not self.groups:
             raise InputError('pooling="partial" needs groups to pool: give by= too.')
         self.pooling = pooling
@@ -88,8 +94,8 @@ class MC(Model):
         from bayesmc.models.observations import with_zeros
 
         with pm.Model(coords=data.coords) as model:
-            prior = RowPrior(self, data.counts).at_fitted()
-            if self.concentration == "learn":
+            prior = data.row_prior.at_fitted()
+            if self._learns_prior and data.learns_concentration:
                 prior = pm.LogNormal("concentration", 0, SPREAD) * prior
             if self.pooling == "partial":
                 top, groups = data.levels
@@ -114,8 +120,8 @@ class MC(Model):
             return HierarchyEstimator(self, counts, self._parent_levels)
         return MCEstimator(self, counts)
 
-    def _priors(self, counts: Counts) -> Values:
-        return {} if self._learns_prior else {"transition": RowPrior(self, counts).at_fitted()}
+    def _priors(self, rows: RowPrior) -> Values:
+        return {} if self._learns_prior else {"transition": rows.at_fitted()}
 
     def _parent_levels(self, lags: tuple[int, ...]) -> list[Level]:
         return [Level("shared", "shared_context", lags[::-1])] if self.pooling == "partial" else []
@@ -133,7 +139,20 @@ class MCEstimator(Estimator):
 
     sample_methods = ("exact", "nuts")
     n_random_starts = 0
-    flat_settings = {"concentration": 1.0}
+    takes_concentration = True
+
+    @cached_property
+    def row_prior(self) -> RowPrior:
+        return (SuffixPrior if self.scale else RowPrior)(self.model, self.counts, self.scale)
+
+    def scaled(self, scale: Scale | None = None) -> Estimator:
+        if scale is not None or not self.has_default_prior:
+            return super().scaled(scale)
+        # The prior that chooses the strengths holds the counts of every suffix, and so is kept.
+        prior = SuffixPrior(self.model, self.counts)
+        made = super().scaled(prior.scale)
+        made.row_prior = prior
+        return made
 
     def check(self) -> None:
         if (digits := len(self.model.lags) * log10(self.space.n_from)) > MAX_CONTEXT_DIGITS:
@@ -142,7 +161,7 @@ class MCEstimator(Estimator):
                 f"limit is 10^{MAX_CONTEXT_DIGITS}. Try a lower order, or MTD, which grows by one "
                 "parameter per lag."
             )
-        RowPrior(self.model, self.counts).at(self.counts.contexts[:1])
+        self.row_prior.at(self.counts.contexts[:1])
 
     def check_sampling(self, method: str, sampling: Sampling) -> None:
         if method != "exact":
@@ -150,12 +169,12 @@ class MCEstimator(Estimator):
 
     def _least_concentration(self) -> float:
         """Without a row for every context, which may be too many to hold."""
-        return (
-            np.min(self.model.concentration) if self.knows_prior else super()._least_concentration()
-        )
+        if not self.knows_prior:
+            return super()._least_concentration()
+        return self.row_prior.concentration.min()
 
     def modes(self, extra: float = 0.0) -> Modes:
-        rows = (self.counts.dense() + self.priors["transition"] + extra - 1).clip(0)
+        rows = (self.counts.dense() + (extra - 1) + self.priors["transition"]).clip(0)
         return [(0.0, {"transition": normalised(rows)})]
 
     def estimate(self, method: str, **options: Any) -> Draws:
@@ -164,7 +183,7 @@ class MCEstimator(Estimator):
     def smoothed_fit(self) -> Predictor | None:
         if not self.knows_prior:
             return super().smoothed_fit()
-        return ConjugatePredictor(self, Draws("auto"), extra=1.0)
+        return ConjugatePredictor(self, Draws("auto"), is_mean=True)
 
     def draw(self, method: str, sampling: Sampling) -> Draws:
         if method == "exact":
@@ -179,7 +198,7 @@ class MCEstimator(Estimator):
 
         if not self.knows_prior:
             return super().log_evidence()
-        own, total, _ = RowPrior(self.model, self.counts).at_cells(Cells.of(self.counts))
+        own, total = self.row_prior.at_cells(Cells.of(self.counts))
         return conjugate.log_evidence(self.counts, own, total)
 
     def n_params(self, predictor: Predictor, convention: str) -> int:
@@ -187,7 +206,7 @@ class MCEstimator(Estimator):
         if convention == "free":
             n_groups = len(distinct_rows(counts.contexts[:, : len(self.model.groups)])[0])
             return n_groups * self._free_per_group()
-        if predictor.draws.values or self.model.concentration != 1:
+        if predictor.draws.values or self.model.concentration not in (None, 1):
             entries = predictor.variables()["transition"][1]
         else:
             entries = counts.count / counts.totals[counts.row]

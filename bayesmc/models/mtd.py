@@ -9,7 +9,13 @@ from bayesmc.inference.formula import Contexts, LagTerms
 from bayesmc.models.base import Model
 from bayesmc.models.estimator import Estimator
 from bayesmc.models.lag_mixture.estimators import MTDEstimator, SignedMTDEstimator
-from bayesmc.models.settings import as_concentration, broadcast_concentration, check_lags
+from bayesmc.models.row_prior import RowPrior
+from bayesmc.models.settings import (
+    as_concentration,
+    as_weight_concentration,
+    broadcast_concentration,
+    check_lags,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -25,7 +31,8 @@ class MTD(Model):
     order, lags
         The lags 1 to `order`, or the given `lags`.
     concentration, weight_concentration
-        Of the Dirichlet priors on the rows and on the lag weights: numbers or arrays.
+        Of the Dirichlet priors on the rows and on the lag weights: numbers or arrays. By default
+        `fit` is maximum likelihood, and `sample` takes the rows' concentration from the data.
     sparse
         Expect few of the lags to matter: `weight_concentration` becomes 1 over their number. Such
         a prior has no mode, so use `sample`.
@@ -46,7 +53,7 @@ class MTD(Model):
         order: int | None = None,
         *,
         lags: Any = None,
-        concentration: Any = 1.0,
+        concentration: Any = None,
         weight_concentration: Any = 1.0,
         sparse: bool = False,
         negative_weights: bool = False,
@@ -54,7 +61,7 @@ class MTD(Model):
         super().__init__(order, lags=lags)
         check_lags(self, lags, concentration, weight_concentration)
         self.concentration = as_concentration(concentration)
-        self.weight_concentration = as_concentration(weight_concentration, "weight_concentration")
+        self.weight_concentration = as_weight_concentration(weight_concentration)
         one_of("sparse", sparse, True, False)
         one_of("negative_weights", negative_weights, True, False)
         self.sparse, self.negative_weights = bool(sparse), bool(negative_weights)
@@ -67,7 +74,7 @@ class MTD(Model):
     def build(self, data: "Observations") -> "pm.Model":
         import pymc as pm
 
-        rows, lags = self._priors(data.counts).values()
+        rows, lags = data.priors.values()
         with pm.Model(coords=data.coords) as model:
             transition = pm.Dirichlet("transition", rows, dims=("from_state", "to_state"))
             weights = pm.Dirichlet("weights", lags, dims="lag")
@@ -77,11 +84,11 @@ class MTD(Model):
     def formula(self, xp: Any, contexts: Contexts, transition: Any, weights: Any) -> LagTerms:
         return LagTerms("sum", weights[..., :, None, None] * transition[..., None, :, :])
 
-    def _priors(self, counts: Counts) -> Values:
-        space, n_lags = counts.space, len(self.lags)
+    def _priors(self, rows: RowPrior) -> Values:
+        space, n_lags = rows.space, len(self.lags)
         weights = 1 / n_lags if self.sparse else self.weight_concentration
         return {
-            "transition": broadcast_concentration(self.concentration, (space.n_from, space.n_to)),
+            "transition": broadcast_concentration(rows.concentration, (space.n_from, space.n_to)),
             "weights": broadcast_concentration(weights, (n_lags,), "weight_concentration"),
         }
 

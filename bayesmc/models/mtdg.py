@@ -8,7 +8,13 @@ from bayesmc.inference.formula import Contexts, LagTerms
 from bayesmc.models.base import Model
 from bayesmc.models.estimator import Estimator
 from bayesmc.models.lag_mixture.estimators import MTDgEstimator
-from bayesmc.models.settings import as_concentration, broadcast_concentration, check_lags
+from bayesmc.models.row_prior import RowPrior
+from bayesmc.models.settings import (
+    as_concentration,
+    as_weight_concentration,
+    broadcast_concentration,
+    check_lags,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -31,7 +37,7 @@ class MTDg(Model):
     order, lags
         The lags 1 to `order`, or the given `lags`.
     concentration, weight_concentration
-        Of the Dirichlet priors on the rows and on the lag weights: numbers or arrays.
+        As for `MTD`.
 
     Examples
     --------
@@ -46,18 +52,18 @@ class MTDg(Model):
         order: int | None = None,
         *,
         lags: Any = None,
-        concentration: Any = 1.0,
+        concentration: Any = None,
         weight_concentration: Any = 1.0,
     ) -> None:
         super().__init__(order, lags=lags)
         check_lags(self, lags, concentration, weight_concentration)
         self.concentration = as_concentration(concentration)
-        self.weight_concentration = as_concentration(weight_concentration, "weight_concentration")
+        self.weight_concentration = as_weight_concentration(weight_concentration)
 
     def build(self, data: "Observations") -> "pm.Model":
         import pymc as pm
 
-        prior = self._priors(data.counts)
+        prior = data.priors
         with pm.Model(coords=data.coords) as model:
             transition = pm.Dirichlet("transition", prior["transition"], dims=DIMS)
             weights = pm.Dirichlet("weights", prior["weights"], dims="lag")
@@ -67,13 +73,13 @@ class MTDg(Model):
     def formula(self, xp: Any, contexts: Contexts, transition: Any, weights: Any) -> LagTerms:
         return LagTerms("sum", weights[..., :, None, None] * transition)
 
-    def _priors(self, counts: Counts) -> Values:
-        shape = (len(self.lags), counts.space.n_from, counts.space.n_to)
+    def _priors(self, rows: RowPrior) -> Values:
+        shape = (len(self.lags), rows.space.n_from, rows.space.n_to)
         weights = broadcast_concentration(
             self.weight_concentration, shape[:1], "weight_concentration"
         )
         return {
-            "transition": broadcast_concentration(self.concentration, shape),
+            "transition": broadcast_concentration(rows.concentration, shape),
             "weights": weights,
         }
 

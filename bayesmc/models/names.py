@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from inspect import signature
 from typing import Any, NamedTuple
 
+from bayesmc.data.windows import PERIOD
 from bayesmc.errors import InputError
 from bayesmc.models.base import Model
 from bayesmc.models.registry import FAMILIES
@@ -107,6 +108,8 @@ def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Name | ast.Attribute):
         word = ast.unparse(node)
         return {"true": True, "false": False}.get(word, word)
+    if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) in ("lead", PERIOD):
+        return f"{name}({','.join(str(_value(argument)) for argument in node.args)})"
     if isinstance(node, ast.List | ast.Tuple):
         return [_value(item) for item in node.elts]
     return ast.literal_eval(node)

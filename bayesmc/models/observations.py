@@ -31,6 +31,8 @@ class Observations:
         For `pm.Model`: the labels of "lag", "from_state", "to_state" and the family's other dims.
     counts
         The counts by context.
+    priors, row_prior
+        In our families: the concentrations of each Dirichlet parameter, and of any context's row.
     allowed
         Which entries of `transition` may be above 0; None if all may.
     pointwise
@@ -42,8 +44,13 @@ class Observations:
         self.estimator, self.model = estimator, estimator.model
         self.counts, self.pointwise = estimator.context_counts, observed is not None
         self.allowed, self._observed = estimator.allowed, observed
+        self.row_prior = estimator.row_prior
         coords = estimator.coords(self._dims()).items()
         self.coords = {dim: portable_labels(labels) for dim, labels in coords if len(labels)}
+
+    @property
+    def priors(self) -> Values:
+        return self.estimator.priors
 
     def _dims(self) -> list[str]:
         own = [dim for dims in self.model.parameters.values() for dim in dims]

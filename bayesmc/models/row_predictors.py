@@ -1,5 +1,6 @@
 """Predictors with a free row for each context: in closed form, or from stored draws."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 from bayesmc.arrays import ALL, DrawIndex, Floats, Ints, blocks, log, normalised
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.windows import SEQUENCE
 from bayesmc.inference.criteria import Pointwise
 from bayesmc.inference.draws import Draws
+from bayesmc.models.default_prior import SuffixPrior
 from bayesmc.models.row_prior import RowPrior
 from bayesmc.models.user_values import check_probabilities, every_context_index
 from bayesmc.parallel import thread_map
@@ -19,19 +23,28 @@ ROW_DIMS = ("context", "to_state")
 
 
 class ConjugatePredictor(Predictor):
-    """The exact posterior or its mode. It holds only counts, and draws rows on demand.
+    """The exact posterior, its mode, or with `is_mean` its mean. It draws rows on demand.
 
-    A context that never occurs has the prior's mean in an estimate, and draws from the prior in a
-    posterior. `extra` is added to every concentration.
+    Where a context never occurs, a mode has the row of its longest suffix that does, or under a
+    stated concentration the prior's mean.
     """
 
     loo_method = "exact"
+    # The counts of new sequences, which are numbered on from the fitted ones.
+    _histories: Counts | None = None
 
     def __init__(
-        self, estimator: Any, draws: Draws, counts: Counts | None = None, extra: float = 0.0
+        self, estimator: Any, draws: Draws, counts: Counts | None = None, is_mean: bool = False
     ) -> None:
         super().__init__(estimator, draws, counts)
-        self.prior = RowPrior(self.model, self.counts, extra)
+        self.is_mode = not (self.shape or is_mean)
+        self.pools_groups = estimator.has_default_prior and not getattr(self.model, "pooling", None)
+        if counts is None:
+            self.prior = estimator.row_prior
+        elif estimator.has_default_prior and not self.is_mode:
+            self.prior = SuffixPrior(self.model, counts)
+        else:
+            self.prior = RowPrior(self.model, counts)
 
     def transition_probs(
         self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
@@ -41,52 +54,89 @@ class ConjugatePredictor(Predictor):
             return np.repeat(self.mean_probs(contexts)[None], len(numbers), axis=0)
         from bayesmc.inference.dirichlet import dirichlet
 
-        posterior = self.counts.dense(self.counts.find(contexts)) + self.prior.at(contexts)
+        posterior = self._counts_at(contexts) + self.prior.at(contexts)
         return dirichlet(posterior, contexts, numbers, self.draws.seed)
 
     def mean_probs(self, contexts: Ints) -> Floats:
-        places = self.counts.find(contexts)
-        rows = self.counts.dense(places)
+        rows = self._counts_at(contexts)
+        unseen = ~rows.any(axis=1)
         rows += self._pseudo_counts(contexts)
-        rows[places < 0] = self.prior.at(contexts[places < 0])
+        if self.is_mode and unseen.any():
+            rows[unseen] = self._unseen_rows(contexts[unseen])
         return normalised(rows)
+
+    def _counts_at(self, contexts: Ints) -> Floats:
+        rows = self.counts.dense(self.counts.find(contexts))
+        if self._histories is not None:
+            renumbered = contexts.astype(np.int64)
+            renumbered[:, 0] -= len(self.counts.levels[SEQUENCE])
+            rows += self._histories.dense(self._histories.find(renumbered))
+        return rows
+
+    def given_histories(self, histories: Sequences) -> tuple[Predictor, Ints]:
+        counts = Counts(histories, lags=self.model.lags, by=SEQUENCE)
+        if self.is_mode or self.model.groups != (SEQUENCE,) or not counts.n_obs:
+            return super().given_histories(histories)
+        made, numbers = copy(self), np.arange(len(histories))
+        made._histories, made._shortened = counts, self._shortened | {self.counts.keys: made}
+        has_steps = np.isin(numbers, counts.contexts[:, 0])
+        return made, np.where(has_steps, len(self.counts.levels[SEQUENCE]) + numbers, -1)
 
     def _pseudo_counts(self, contexts: Ints) -> Floats:
         """What the prior adds to the counts: less 1 for a mode than for a mean."""
         prior = self.prior.at(contexts)
-        return prior if self.shape else (prior - 1).clip(0)
+        return (prior - 1).clip(0) if self.is_mode else prior
+
+    def _unseen_rows(self, contexts: Ints) -> Floats:
+        """A mode's rows [context, to_state] where there are no counts, not yet normalised."""
+        prior = self.prior.at(contexts)
+        if not self.estimator.has_default_prior:
+            return prior
+        rows = self.prior.suffixes.longest(contexts)
+        return np.where(rows.any(axis=1, keepdims=True), rows, prior)
 
     def prior_share(self, contexts: Ints) -> Floats:
         places = self.counts.find(contexts)
         mass = self._pseudo_counts(contexts).sum(axis=1)
-        shares = np.where(places < 0, 1, mass / (mass + self.counts.totals[places]))
-        return self.prior.zero_where_certain(shares, contexts)
+        total = mass + self.counts.totals[places] * (places >= 0)
+        invented = mass if self.is_mode else self.prior.invented_mass(contexts)
+        shares = np.divide(invented, total, out=np.ones(len(places)), where=total > 0)
+        return shares * (self.prior.n_allowed(contexts) > 1)
 
     def log_predictive(self, cells: Cells) -> Floats:
-        counts = self.counts
+        own, total = self._posterior_at(cells)
+        if not self.is_mode:
+            return log(own / total)
+        seen = self.counts.find(cells.contexts) >= 0
+        total -= (self.prior.n_allowed(cells.contexts) * seen)[cells.row]
+        logs = log((own - seen[cells.row]).clip(0) / total)
+        if not seen.all():
+            logs[~seen[cells.row]] = self._log_means(cells.select(~seen))
+        return logs
+
+    def _posterior_at(self, cells: Cells) -> tuple[Floats, Floats]:
+        """Each cell's count plus its concentration, and the same of its row."""
+        counts, (own, total) = self.counts, self.prior.at_cells(cells)
         if cells.are(counts):
-            n, n_row = counts.count, counts.totals[counts.row]
-        else:
-            rows = counts.find(cells.contexts)[cells.row]
-            found = counts.find_cells(rows, cells.target)
-            n, n_row = counts.count[found] * (found >= 0), counts.totals[rows] * (rows >= 0)
-        own, total, entries = self.prior.at_cells(cells)
-        is_mode = (n_row > 0) & (not self.shape)
-        return log((n + own - is_mode).clip(0) / (n_row + total - is_mode * entries))
+            return own + counts.count, total + counts.totals[counts.row]
+        rows = counts.find(cells.contexts)[cells.row]
+        found = counts.find_cells(rows, cells.target)
+        return own + counts.count[found] * (found >= 0), total + counts.totals[rows] * (rows >= 0)
 
     @cached_property
     def pointwise(self) -> Pointwise:
         from bayesmc.inference import conjugate
 
-        return conjugate.pointwise(self.counts, *self._cell_prior())
+        return conjugate.pointwise(self.counts, *self.prior.at_cells(Cells.of(self.counts)))
 
-    def exact_by_sequence(self, shares: Any) -> Pointwise:
+    def exact_by_sequence(self, cells: Cells, shares: Any) -> Pointwise:
         from bayesmc.inference import conjugate
 
-        return conjugate.pointwise_by_sequence(self.counts, *self._cell_prior(), shares)
-
-    def _cell_prior(self) -> tuple[Floats, Floats]:
-        return self.prior.at_cells(Cells.of(self.counts))[:2]
+        terms = conjugate.pointwise_by_sequence(cells, *self._posterior_at(cells), shares)
+        if isinstance(self.prior, SuffixPrior) and len(self.prior.scale) > 1:
+            # The priors of other rows hold each sequence's counts, so only a refit leaves it out.
+            return terms._replace(pareto_k=np.full(len(terms.loo), np.inf))
+        return terms
 
     def variables(self) -> Variables:
         self.prior.check_rows(self.size)
@@ -102,6 +152,7 @@ class StoredRowsPredictor(Predictor):
     def __init__(self, estimator: Any, draws: Draws, counts: Counts | None = None) -> None:
         super().__init__(estimator, draws, counts)
         self.conjugate = ConjugatePredictor(estimator, draws, counts)
+        self.pools_groups = self.conjugate.pools_groups
         self.rows: Floats = (
             draws.latent["every_row"] if draws.latent else draws.values["transition"]
         )
@@ -124,11 +175,9 @@ class StoredRowsPredictor(Predictor):
             rows[:, places < 0] = self.conjugate.transition_probs(contexts[places < 0], draws)
         return rows
 
-    def mean_probs(self, contexts: Ints, weights: Floats | None = None) -> Floats:
-        """The draws count equally, or by `weights` [draw]."""
-        weights = normalised(np.ones(self.size) if weights is None else weights)
+    def mean_probs(self, contexts: Ints) -> Floats:
         places = self._places(contexts)
-        rows = np.tensordot(weights, self.rows, 1)[places]
+        rows = self.rows.mean(axis=0)[places]
         rows[places < 0] = self.conjugate.mean_probs(contexts[places < 0])
         return rows
 

@@ -69,9 +69,9 @@ def check_lags(model: Any, given: Any, *priors: Any, least: int = 1) -> None:
 
 
 def as_concentration(value: Any, name: str = "concentration", learnable: bool = False) -> Any:
-    """A positive number or array as a float or nested tuples. None is the default."""
+    """A positive number or array as a float or nested tuples. None stays None."""
     if value is None:
-        return 1.0
+        return None
     if learnable and isinstance(value, str):
         if value != "learn":
             raise InputError(f'{name} must be a number, an array or "learn", not {value!r}.')
@@ -90,6 +90,11 @@ def as_concentration(value: Any, name: str = "concentration", learnable: bool = 
     if not array.size or not (np.isfinite(array) & (array > 0)).all():
         raise InputError(f"{name} must be above 0 and finite; 1 is the flat prior.")
     return _nested_tuples(array.tolist())
+
+
+def as_weight_concentration(value: Any) -> Any:
+    """Weights are few and the data outweigh a flat prior on them, so that is what None means."""
+    return as_concentration(value, "weight_concentration") or 1.0
 
 
 def broadcast_concentration(

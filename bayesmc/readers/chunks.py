@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.data.encoding import factorize, flatten, refuse_measurements
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, without_markers
 from bayesmc.data.states import StateSpace
 from bayesmc.errors import InputError
 from bayesmc.readers.fasta import fasta_options, read_fasta, records
@@ -56,6 +56,8 @@ def as_chunk(raw: Raw, options: Options, by: tuple[str, ...]) -> Chunk | None:
         return raw
     labeller = Labeller(options)
     if isinstance(raw, Sequences):
+        if raw.final_states:  # Nobody asked for these markers.
+            raw = without_markers(raw, start=True, end=True)
         if raw.space.start or raw.space.end:
             raise InputError("Give chunks without markers, and start=True or end=True to count.")
         data = raw if options.states is None else Sequences(raw, options.states)

@@ -16,7 +16,7 @@ from natsort import natsorted
 from bayesmc.arrays import blocks
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.windows import lags_from, ordered_keys
+from bayesmc.data.windows import lags_from, ordered_keys, period_length
 from bayesmc.errors import InputError, whole_number
 from bayesmc.progress import progress
 from bayesmc.readers.cells import tidy
@@ -59,7 +59,8 @@ def count(
         Show progress on a terminal.
     **options
         Those of `read`, such as `state`, `id` and `time`. Each sequence's rows must lie together
-        and in time order; data in which they cannot be joined are refused.
+        and in time order; data in which they cannot be joined are refused. Unless `end` is
+        given, the first chunk decides whether the sequences finish.
 
     Returns
     -------
@@ -76,6 +77,8 @@ def count(
     3      2      2      1
     """
     keys = ordered_keys([*as_list(by), *lags_from(order, lags)])
+    if any(map(period_length, keys)):
+        raise InputError("Periods are not counted in chunks. Use bayesmc.read, or a time column.")
     if condition_on is not None:
         condition_on = whole_number("condition_on", condition_on)
     plan = Plan(keys, condition_on, Options.of(options))
@@ -116,8 +119,9 @@ def _not_a_label(chunk: Any) -> Any:
     return chunk
 
 
-def _on_grid(plan: Plan, counts: PartialCounts) -> Plan:
-    """The plan with the time grid that the first chunk shows, to which the rest are held."""
+def _next_plan(counts: PartialCounts) -> Plan:
+    """The markers and the time grid that the first chunk shows, to which the rest are held."""
+    plan = counts.plan
     if counts.timeline is None or counts.timeline.grid is None:
         return plan
     return replace(plan, options=replace(plan.options, step=counts.timeline.grid))
@@ -126,7 +130,7 @@ def _on_grid(plan: Plan, counts: PartialCounts) -> Plan:
 def _in_turn(chunks: Iterable[Raw], plan: Plan) -> Iterator[PartialCounts]:
     for chunk in chunks:
         if (counts := count_chunk(chunk, plan)) is not None:
-            plan = _on_grid(plan, counts)
+            plan = _next_plan(counts)
             yield counts
 
 
@@ -141,11 +145,11 @@ def _spread(
     import dask
 
     task, client = dask.delayed(_count_part), _client()
-    while parts and plan.options.time is not None and plan.options.step is None:
+    while parts:
         first = task(load, parts.pop(0), dask.delayed(plan, traverse=False)).compute()
         yield from first
         if first:
-            plan = _on_grid(plan, first[0])
+            plan = _next_plan(first[0])
             break
     tasks = [task(load, part, dask.delayed(plan, traverse=False)) for part in parts]
     if client is None:
@@ -175,7 +179,7 @@ def _alone(part: Any) -> list[Any]:
 def _needed(empty: Any, names: Iterable[Any], plan: Plan) -> list[Any]:
     """Those of `names` that counting needs, judged by an `empty` frame with these columns."""
     table = Table.from_frame(empty).with_index(plan.options.names)
-    needed = needed_columns(table, plan.options, plan.by)
+    needed = needed_columns(table, plan.options, tuple(plan.columns))
     return [name for name in names if tidy(str(name)) in needed]
 
 

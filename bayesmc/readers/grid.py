@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayesmc.arrays import Bools, Ints
+from bayesmc.data.calendar import later
 from bayesmc.errors import InputError
 from bayesmc.readers.cells import by_blocks
 from bayesmc.readers.options import option
@@ -64,12 +65,7 @@ class Grid:
         """`times` [n] moved on by `steps` [n]."""
         if times.dtype.kind != "M":
             return times + steps * self.size
-        if self.clock != "months":
-            return times + (steps * int(self.size)).astype("m8[us]")
-        month = times.astype("M8[M]")
-        moved = month + (steps * int(self.size)).astype("m8[M]")
-        last_day = (moved + np.timedelta64(1, "M")).astype(times.dtype) - np.timedelta64(1, "D")
-        return np.minimum(moved.astype(times.dtype) + (times - month), last_day)
+        return later(times, steps * int(self.size), self.clock == "months")
 
 
 def _intervals(times: Times, clock: str, part: slice) -> NDArray[Any]:

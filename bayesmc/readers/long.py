@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.arrays import Bools, Ints, ranges
+from bayesmc.data.calendar import Calendar, fields
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING
 from bayesmc.errors import InputError
@@ -128,9 +129,15 @@ class Long:
         self.timeline = Timeline(self.grid, first, last, n_intervals, n_single)
         if self.grid is not None and jumps is not None and len(jumps.rows):
             data, times = _with_gaps(data, times, self.grid, jumps)
-        derived = {n: v for n, v in times.calendar().items() if not self.table.matches(n)}
-        derived[self.table.find(str(self.options.time))] = times.values
-        return data.replace(times=times.values, per_position=data.per_position | derived)
+        derived, calendar = {}, data.calendar
+        if times.values.dtype.kind == "M":
+            derived = {n: v for n, v in fields(times.shown).items() if not self.table.matches(n)}
+            grid, begins = self.grid or Grid(0), int(ticks(times.shown).min())
+            calendar = Calendar(tuple(derived), begins, int(grid.size), grid.clock == "months")
+        columns = (
+            data.per_position | derived | {self.table.find(str(self.options.time)): times.values}
+        )
+        return data.replace(times=times.values, per_position=columns, calendar=calendar)
 
 
 def _with_gaps(data: Sequences, times: Times, grid: Grid, jumps: Jumps) -> tuple[Sequences, Times]:

@@ -47,6 +47,7 @@ class CountMerger:
         self.n_values = self.n_intervals = self.n_single = 0
 
     def add(self, chunk: PartialCounts) -> None:
+        self.plan = replace(chunk.plan, options=self.plan.options)
         first = chunk.ends[0][0] if chunk.ends else None
         goes_on = bool(first and self.open and str(plain(first.id)) == str(plain(self.open.id)))
         self._note(chunk, goes_on)
@@ -57,7 +58,7 @@ class CountMerger:
         for place, (stretch, counts) in enumerate(chunk.ends):
             if place:
                 self._close()
-            shift = self.plan.options.start + (self.open.length if self.open else 0)
+            shift = self.plan.start + (self.open.length if self.open else 0)
             self._keep(self.plan.placed(counts, shift, counts.boundaries.totals))
             self._extend(stretch)
         if chunk.whole is not None:
@@ -82,7 +83,9 @@ class CountMerger:
         chunk.labeller.follow(self.last.labeller)
         if self.last.timeline and self.last.timeline.grid is None and not self.plan.options.step:
             raise _unknown_grid()
-        by_id = {SEQUENCE, *self.plan.options.names}.intersection(self.plan.by)
+        by_id = {SEQUENCE, *self.plan.options.names}.intersection(
+            [*self.plan.by, *self.plan.columns]
+        )
         if by_id and chunk.id_kind != self.last.id_kind:
             raise InputError(
                 "The ids are numbers in one chunk and text in another, so they cannot be grouped "
@@ -125,7 +128,8 @@ class CountMerger:
                 raise off_grid(f"A row of {name} has the time {after}", "the one before", stride)
             self.n_intervals += 1
             self.n_single += stride == 1
-            holes = [(None,) * (1 + len(self.plan.columns))] * min(stride - 1, self.plan.reach)
+            # In a hole, the other columns repeat the row before.
+            holes = [(None, *self.open.tail[-1][1:])] * min(stride - 1, self.plan.reach)
             gap = replace(self.open, length=stride - 1, head=holes, tail=holes)
             self.open = self.open.then(gap, self.plan.reach)
 
@@ -136,7 +140,7 @@ class CountMerger:
             self.open = stretch
             return
         if len(rows := held.tail + stretch.head) > plan.reach:
-            shift = plan.options.start + held.length - len(held.tail)
+            shift = plan.start + held.length - len(held.tail)
             self._keep(plan.placed(plan.past_reach(held.sequence(rows, plan)), shift))
         self.open = held.then(stretch, plan.reach)
 
@@ -145,27 +149,28 @@ class CountMerger:
         held, plan, self.open = self.open, self.plan, None
         if held is None:
             return
-        start, end = plan.options.start, plan.options.end
+        start, end = plan.start, plan.end
         if not held.length + start + end:
             return
         head = held.sequence(held.head, plan)
+        # The last known state may lie beyond the head, and needs a code too.
+        if held.last_known not in (None, *head.states):
+            head = head.replace(space=StateSpace((*head.states, held.last_known)))
         opening = plan.whole(head, end=held.length < plan.reach)
+        last = END if end else START if held.last_known is None else held.last_known
         counts = plan.placed(opening)
         space, weight = counts.space, 1 if held.frequency is None else held.frequency
         markers = np.array([weight * (label in (START, END)) for label in space.labels], np.int64)
         counts.boundaries = replace(
             opening.boundaries.recoded(space.encode(opening.states), len(space)),
             totals=markers,
-            endings=0 * markers,
+            endings=np.array([weight * (label == last) for label in space.labels], np.int64),
             length_range=np.full(2, held.length + start + end),
         )
         self._keep(counts)
         tail = held.sequence(held.tail, plan).with_markers(start=False, end=end)
         if len(tail.codes):
-            closing = plan.past_reach(tail)
-            counts = plan.placed(closing, start + held.length - len(held.tail))
-            counts.boundaries.endings[: len(tail.space)] = closing.boundaries.endings
-            self._keep(counts)
+            self._keep(plan.placed(plan.past_reach(tail), start + held.length - len(held.tail)))
 
     def _keep(self, counts: Counts) -> None:
         # Adding like to like keeps a large table from being sorted again for each small one.
@@ -188,12 +193,13 @@ class CountMerger:
             own = labeller.binned_states(own)
         labeller.check(own, self.n_values)
         counts = sum(self.sums[1:], self.sums[0])
-        space = StateSpace(own, self.plan.options.start, self.plan.options.end)
+        space = StateSpace(own, self.plan.start, self.plan.end)
         keyed = replace(space, own=labeller.keys(own))
         levels = dict(counts.levels)
         for key, labels in self.levels.items():
             if labels.seen:
                 levels[key] = tuple(labels.seen) if key == SEQUENCE else labels.ordered()
+        boundaries = counts.boundaries.recoded(keyed.encode(counts.states), len(space))
         return Counts.from_cells(
             counts.recoded_cells(keyed, levels),
             counts.count,
@@ -201,7 +207,8 @@ class CountMerger:
             counts.keys,
             levels=levels,
             condition_on=counts.condition_on,
-            boundaries=counts.boundaries.recoded(keyed.encode(counts.states), len(space)),
+            boundaries=replace(boundaries, is_cut_off=self.plan.options.end is False),
+            calendar=self.plan.calendar,
         )
 
 

@@ -45,8 +45,8 @@ class Options:
     case: str | None = None
     bins: Any = None
     split_on: str | None = None
-    start: bool = False
-    end: bool = False
+    start: bool | None = None
+    end: bool | None = None
     step: Any = None
     dayfirst: bool | None = None
     date_format: str | None = None
@@ -61,11 +61,9 @@ class Options:
         one_of("layout", self.layout, None, *LAYOUTS)
         one_of("case", self.case, None, "fold", "keep")
         one_of("decimal", self.decimal, None, ".", ",")
-        for name in ("header", "dayfirst"):
+        for name in ("header", "dayfirst", "start", "end"):
             if not isinstance(getattr(self, name), bool | None):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
-        for name in ("start", "end"):
-            one_of(name, getattr(self, name), True, False)
         if self.skip is not None:
             whole_number("skip", self.skip)
         for name in ("split_on", "date_format", "separator", "encoding"):

@@ -13,10 +13,12 @@ import pandas as pd
 
 from bayesmc.arrays import Ints
 from bayesmc.data.boundaries import BoundaryCounts
+from bayesmc.data.calendar import Calendar
 from bayesmc.data.counts import Counts, Levels
+from bayesmc.data.endings import with_chosen_markers
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.states import StateSpace, is_missing
-from bayesmc.data.windows import POSITION, SEQUENCE, Key, Windows
+from bayesmc.data.states import MISSING, StateSpace, is_missing
+from bayesmc.data.windows import POSITION, SEQUENCE, Key, Windows, column_of, reads_column
 from bayesmc.errors import InputError
 from bayesmc.readers.chunks import Chunk, Raw, as_chunk
 from bayesmc.readers.ids import id_texts
@@ -27,11 +29,20 @@ from bayesmc.readers.options import Options
 
 @dataclass(frozen=True)
 class Plan:
-    """What to count, and how to read it."""
+    """What to count, and how to read it. The first chunk settles the markers and the calendar."""
 
     keys: tuple[Key, ...]
     condition_on: int | None
     options: Options
+    start: bool = False
+    end: bool = False
+    calendar: Calendar | None = None
+
+    def settled_by(self, data: Sequences) -> Self:
+        if self.calendar is not None:
+            return self
+        marked = with_chosen_markers(data, self.options.start, self.options.end)
+        return replace(self, start=marked.space.start, end=marked.space.end, calendar=data.calendar)
 
     @property
     def lags(self) -> list[int]:
@@ -43,7 +54,7 @@ class Plan:
 
     @property
     def columns(self) -> list[str]:
-        return [key for key in self.by if key not in (POSITION, SEQUENCE)]
+        return list({column_of(key): None for key in self.by if reads_column(key)})
 
     @property
     def reach(self) -> int:
@@ -51,7 +62,7 @@ class Plan:
 
     def whole(self, data: Sequences, end: bool = True) -> Counts:
         """The counts of sequences from their start; without `end`, of their openings."""
-        marked = data.with_markers(start=self.options.start, end=self.options.end and end)
+        marked = data.with_markers(start=self.start, end=self.end and end)
         return Counts(marked, lags=self.lags, by=self.by, condition_on=self.condition_on)
 
     def past_reach(self, data: Sequences) -> Counts:
@@ -63,7 +74,7 @@ class Plan:
 
         Of the boundaries, they keep only the `totals` [state] given.
         """
-        space = StateSpace(counts.space.own, self.options.start, self.options.end)
+        space = StateSpace(counts.space.own, self.start, self.end)
         levels = dict(counts.levels)
         cells = counts.recoded_cells(space, levels).astype(np.int64)
         if POSITION in levels:
@@ -92,6 +103,7 @@ class Stretch:
     length: int
     head: list[tuple[Any, ...]]
     tail: list[tuple[Any, ...]]
+    last_known: Hashable  # state, or None
 
     def then(self, other: Self, reach: int) -> Self:
         return replace(
@@ -99,6 +111,7 @@ class Stretch:
             length=self.length + other.length,
             head=(self.head + other.head)[:reach],
             tail=(self.tail + other.tail)[-reach:],
+            last_known=self.last_known if other.last_known is None else other.last_known,
         )
 
     def sequence(self, rows: list[tuple[Any, ...]], plan: Plan) -> Sequences:
@@ -111,6 +124,7 @@ class Stretch:
             space,
             ids=np.array([self.id], dtype=object),
             frequency=None if self.frequency is None else np.array([self.frequency]),
+            calendar=plan.calendar,
             per_position={
                 name: np.fromiter(column, dtype=object, count=len(rows))
                 for name, column in zip(plan.columns, columns, strict=True)
@@ -122,6 +136,7 @@ class Stretch:
 class PartialCounts:
     """All that is kept of a chunk."""
 
+    plan: Plan
     whole: Counts | None
     ends: list[tuple[Stretch, Counts]]  # the first and last sequences, if they may go on
     states: tuple[Hashable, ...]  # as spelt in the chunk; the counts have the labeller's keys
@@ -135,10 +150,11 @@ class PartialCounts:
 
 def count_chunk(raw: Raw, plan: Plan) -> PartialCounts | None:
     """Count what can be counted inside a chunk; None if it is empty."""
-    chunk = as_chunk(raw, plan.options, plan.by)
+    chunk = as_chunk(raw, plan.options, tuple(plan.columns))
     if chunk is None:
         return None
     data = chunk.data.replace(space=StateSpace(chunk.labeller.keys(chunk.data.states)))
+    plan = plan.settled_by(data)
     if chunk.open and SEQUENCE in plan.keys and (data.ids is None or data.frequency is not None):
         raise InputError(
             'To count by="sequence" in chunks, the sequences need an id and no frequency.'
@@ -146,6 +162,7 @@ def count_chunk(raw: Raw, plan: Plan) -> PartialCounts | None:
     loose = sorted({0, len(data) - 1}) if chunk.open else []
     inner = data.take(np.arange(1, len(data) - 1)) if len(data) > 2 and chunk.open else data
     return PartialCounts(
+        plan=plan,
         whole=plan.whole(inner) if len(data) > len(loose) else None,
         ends=[_loose_end(data, sequence, plan) for sequence in loose],
         states=chunk.data.states,
@@ -166,7 +183,7 @@ def _hashes(chunk: Chunk) -> Ints | None:
 
 def _loose_end(data: Sequences, sequence: int, plan: Plan) -> tuple[Stretch, Counts]:
     one = data if len(data) == 1 else data.take(np.array([sequence]))
-    length = len(one.codes)
+    length, known = len(one.codes), one.codes[one.codes >= 0]
 
     def rows(low: int, high: int) -> list[tuple[Any, ...]]:
         places = np.arange(max(0, low), min(high, length))
@@ -184,6 +201,7 @@ def _loose_end(data: Sequences, sequence: int, plan: Plan) -> tuple[Stretch, Cou
         length,
         rows(0, plan.reach),
         rows(length - plan.reach, length),
+        one.space.decode(np.append(MISSING, known[-1:]))[-1],
     )
     padded = one if length else stretch.sequence([(None,) * (1 + len(plan.columns))], plan)
     return stretch, plan.past_reach(padded)

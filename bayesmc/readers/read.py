@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesmc.data.counts import Counts
+from bayesmc.data.endings import with_chosen_markers
 from bayesmc.data.sequences import Sequences
 from bayesmc.errors import InputError
 from bayesmc.progress import progress
@@ -36,8 +37,8 @@ def read(
     case: str | None = None,
     bins: Any = None,
     split_on: str | None = None,
-    start: bool = False,
-    end: bool = False,
+    start: bool | None = None,
+    end: bool | None = None,
     step: Any = None,
     dayfirst: bool | None = None,
     date_format: str | None = None,
@@ -78,6 +79,8 @@ def read(
         What parts the states when a cell or a line holds a whole sequence; "" for characters.
     start, end
         Add a marker before or after each sequence, so that first events and endings are scored.
+        Unless `end` is given, both are added when the sequences plainly finish in certain states.
+        `end=False` says that sequences are only cut off, and that the process goes on.
     step
         The step of the time grid, such as 1, "1h" or "month", or "events" if there is none.
     dayfirst, date_format
@@ -90,7 +93,8 @@ def read(
     Returns
     -------
     Sequences or Counts
-        Other columns are kept for grouping, and dates add "hour", "weekday" and "month".
+        Other columns are kept for grouping, and dates add "hour", "weekday", "month" and
+        "dayofyear".
 
     Examples
     --------
@@ -143,4 +147,4 @@ def _finished(data: Sequences, labeller: Labeller) -> Sequences:
     if data.frequency is not None and not data.frequency.all():
         data = data.take(np.flatnonzero(data.frequency))
     labeller.check(data.states, int(np.count_nonzero(data.codes >= 0)))
-    return data.with_markers(start=options.start, end=options.end)
+    return with_chosen_markers(data, options.start, options.end)

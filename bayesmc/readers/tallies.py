@@ -87,7 +87,7 @@ def _with_markers(
     """The codes [cell, column] with the labels <start> and <end> as markers."""
     own = tuple(label for label in space.own if label not in (START, END))
     marked = StateSpace(own, START in space.own, END in space.own)
-    if options.start > marked.start or options.end > marked.end:
+    if (options.start and not marked.start) or (options.end and not marked.end):
         raise InputError(
             "Counts do not tell where sequences start or end, so markers cannot be added. "
             f"Leave out start and end, or count transitions from {START} and into {END}."

@@ -12,7 +12,6 @@ from bayesmc.errors import InputError
 from bayesmc.readers.cells import by_blocks, cast, first_row, is_text, numbers
 from bayesmc.readers.options import Options, option
 
-WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 _OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 _PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -28,30 +27,14 @@ class Times(NamedTuple):
         return Times(self.values[rows], None if self.local is None else self.local[rows])
 
     def then(self, other: "Times") -> "Times":
-        clocks = [t.values if t.local is None else t.local for t in (self, other)]
-        return Times(np.concatenate([self.values, other.values]), np.concatenate(clocks))
+        return Times(
+            np.concatenate([self.values, other.values]), np.append(self.shown, other.shown)
+        )
 
-    def calendar(self) -> dict[str, Any]:
-        """The local hour, weekday and month [row] of datetimes."""
-        if self.values.dtype.kind != "M":
-            return {}
-        clock = self.values if self.local is None else self.local
-        hours, weekdays, months = np.empty((3, len(clock)), dtype=np.int8)
-
-        def fill(part: slice) -> None:
-            hour = ticks(clock[part]) // 3_600_000_000
-            day = hour // 24
-            hours[part] = hour - 24 * day
-            span = np.arange(day.min(), day.max() + 1)
-            day -= span[0]
-            # Day 0, the first of January 1970, was a Thursday.
-            weekdays[part] = ((span + 3) % 7).astype(np.int8).take(day)
-            month = ticks(span.astype("M8[D]").astype("M8[M]"))
-            months[part] = (month % 12 + 1).astype(np.int8).take(day)
-
-        by_blocks(fill, len(clock))
-        named = pd.Categorical.from_codes(weekdays, WEEKDAYS, ordered=True, validate=False)
-        return {"hour": hours, "weekday": named, "month": months}
+    @property
+    def shown(self) -> NDArray[Any]:
+        """What the local clock showed."""
+        return self.values if self.local is None else self.local
 
 
 def ticks(values: NDArray[Any]) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from bayesmc.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmc.data.counts import Counts
 from bayesmc.report.spread import Spread
 from bayesmc.results.posterior import EXTERNAL
+from bayesmc.results.predictor import Predictor
 from bayesmc.results.result import Result
 
 # Probabilities drawn for one set of intervals, and looked at in one search for differences.
@@ -56,7 +57,9 @@ class Estimates:
         if not result.predictor.shape:
             return cls(result, None)
         # The MAP under our prior says nothing of draws under another.
-        if not with_fit or result.method == EXTERNAL or result.predictor.estimator.why_no_fit():
+        if not with_fit or result.method == EXTERNAL:
+            return cls(None, result)
+        if result.model.estimator(result.counts).why_no_fit():
             return cls(None, result)
         return cls(result.model.fit(result.counts, progressbar=False), result)
 
@@ -71,6 +74,11 @@ class Estimates:
     def point_name(self) -> str:
         """What a legend calls the fit."""
         return "point estimate" if self.result.predictor.learns_prior else "MAP"
+
+    @property
+    def sets_likelihood_against_prior(self) -> bool:
+        """Whether the fit has no prior, and the posterior has one that is scaled to the data."""
+        return self.posterior is not None and bool(self.posterior.predictor.estimator.scale)
 
     @property
     def is_mixture(self) -> bool:
@@ -127,14 +135,14 @@ class Estimates:
             draws = evenly_spaced(
                 post.size, int(np.clip(_DRAWN // table.size, _FEWEST_DRAWS, _MOST_DRAWS))
             )
-            spread = Spread.of(post.mixed_probs(contexts, draws)[:, *cells])
-            spread = spread._replace(mean=post.mean_probs(contexts)[cells])
+            spread = Spread.of(post.held(post.mixed_probs(contexts, draws), contexts)[:, *cells])
+            spread = spread._replace(mean=_means(post, contexts)[cells])
         return Transitions(
             [str(label) for label in counts.context_labels(contexts)],
             [[str(counts.states[code]) for code in row] for row in targets],
             table[cells],
             table.sum(axis=1),
-            None if self.fit is None else self.fit.predictor.mean_probs(contexts)[cells],
+            None if self.fit is None else _means(self.fit.predictor, contexts)[cells],
             spread,
         )
 
@@ -153,3 +161,7 @@ class Estimates:
             None if self.fit is None else self.fit.params[name].values,
             Spread.of(draws) if self.posterior else None,
         )
+
+
+def _means(predictor: Predictor, contexts: Ints) -> Floats:
+    return predictor.held(predictor.mean_probs(contexts), contexts)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.comparison import paper
+from bayesmc.comparison.noise import LEAST_DIFFERENCE
 from bayesmc.comparison.result import Comparison
 from bayesmc.comparison.text import cell_text, sections
-from bayesmc.comparison.verdict import LEAST_DIFFERENCE
 from bayesmc.data.display import facts
 from bayesmc.errors import InputError
 from bayesmc.files import PathLike, replacing
@@ -56,7 +56,7 @@ def page(result: Comparison) -> str:
         for name in result.table.index
         if name in result.fits or name in result.posteriors
     ]
-    leader = result.verdict.loo or result.verdict.bic
+    leader = result.verdict.recommended
     shown = [c for c in ranking.available(result) if c in ("loo", "bic", "holdout")]
     return render(
         "report.html",

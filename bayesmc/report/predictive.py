@@ -9,7 +9,7 @@ import numpy as np
 from bayesmc.arrays import Floats, Ints, Seed, evenly_spaced, ranges, seed_from
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import translate
-from bayesmc.data.windows import POSITION, SEQUENCE
+from bayesmc.data.windows import POSITION, SEQUENCE, period_length
 from bayesmc.errors import InputError
 from bayesmc.models.base import Model
 from bayesmc.report.spread import Spread
@@ -90,7 +90,9 @@ class Checker:
         rows = max(space.n_from ** len(model.lags) for model in models)
         step = 1 if rows * space.n_to <= 10 * MOST_POSITIONS else 4 + space.n_to // 10
         self.most = max(100, MOST_POSITIONS // step)
-        placed = any(POSITION in model.groups for model in models)
+        placed = any(
+            key == POSITION or period_length(key) for model in models for key in model.groups
+        )
         self.data = part = subsample(data, self.most, np.random.default_rng(self.seed), placed)
         self.n_whole = int(data.state_counts.sum())
         self.is_part = len(part.codes) < self.n_whole

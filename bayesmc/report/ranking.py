@@ -48,16 +48,14 @@ def rank(result: Comparison, criterion: str) -> pd.DataFrame:
 
 
 def by_concentration(result: Comparison) -> pd.DataFrame:
-    """`elpd_loo` [ranked model, concentration]; a model that was not varied keeps its own."""
-    loo, varied = scores(result, "loo"), result.sensitivity
-    if not loo.index.isin(varied.index).any():
+    """`elpd_loo` [model, concentration] of the ranked models whose prior was varied."""
+    varied = scores(result, "loo").index.intersection(result.sensitivity.index, sort=False)
+    if varied.empty:
         raise InputError(
             "No prior was varied in this comparison. Run compare with posteriors and "
-            "sensitivity=True, on models with a fixed concentration."
+            "sensitivity=True, on models whose prior is not learned."
         )
-    rows = [varied.loc[name] if name in varied.index else loo[name] for name in loo.index]
-    values = [np.broadcast_to(row, varied.shape[1]) for row in rows]
-    return pd.DataFrame(values, loo.index, varied.columns, dtype=float)
+    return result.sensitivity.loc[varied].astype(float)
 
 
 def parameters(result: Comparison) -> pd.DataFrame:

@@ -52,6 +52,7 @@ def _stretches(data: Sequences, chosen: Ints, skipped: Ints, length: int) -> Seq
         data.codes[positions],
         np.concatenate([[0], np.cumsum(lengths)]),
         data.space,
+        calendar=data.calendar,
         ids=None if data.ids is None else data.ids[chosen],
         per_sequence={name: values[chosen] for name, values in data.per_sequence.items()},
         per_position={name: values[positions] for name, values in data.per_position.items()},

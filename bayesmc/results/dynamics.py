@@ -1,6 +1,6 @@
 """A fit or a posterior as the batch of next-state functions that a chain runs on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any, Self
 
@@ -18,25 +18,26 @@ from bayesmc.arrays import (
     normalised,
     ranges,
 )
-from bayesmc.chain.dynamics import Dynamics
+from bayesmc.chain.dynamics import Dynamics, Schedule
+from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.group_chain import GroupChain
+from bayesmc.data.counts import sequences_like
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing, translate
-from bayesmc.data.windows import POSITION, SEQUENCE, Windows
+from bayesmc.data.windows import POSITION, SEQUENCE, Windows, period_length
 from bayesmc.errors import InputError
-from bayesmc.results.groups import check_fitted, levels_for, one_group
+from bayesmc.results.finishing import Finishing
+from bayesmc.results.groups import check_fitted, dated, levels_for, one_group
+from bayesmc.results.openings import Openings
 from bayesmc.results.overlap import fitted_lengths
-from bayesmc.results.predictor import Predictor
+from bayesmc.results.predictor import VANISHING, Predictor
 
-VANISHING = 1e-100
 # An optimiser leaves a step that it would rule out with an expected count well below this.
 NEGLIGIBLE = 1e-3
 FEWEST_VISITS = 10  # so that no probability above 1e-4 is taken for such a leftover
-# Sequences plainly finish in a state if this many stop there, on most visits, and this many times
-# as readily as elsewhere; and such states hold this share of all endings.
-FEWEST_ENDINGS, ENDING_RATIO, ENDING_SHARE = 3, 3, 0.25
-# A question that stops at its targets may leave out this share of the endings.
-IGNORABLE_ENDINGS = 0.01
+
+# Gives the rows of a predictor after some contexts.
+type RowsOf = Callable[[Predictor, Ints], Floats]
 
 
 class FittedDynamics(Dynamics):
@@ -50,6 +51,13 @@ class FittedDynamics(Dynamics):
             self.n_positions = len(predictor.counts.levels[POSITION])
         self.numbers = np.arange(predictor.size)  # of the draws that are in use
         self.is_mid_sequence = self.has_unseen_steps = self.has_exact_zeros = False
+        self.is_steady, self.finishing = False, Finishing(predictor)
+        self.openings = Openings(predictor.counts, self.groupings)
+        # Unless they are named, the period is the latest and the sequence is a new one.
+        levels = predictor.counts.levels
+        self.default_groups = {n: len(levels[n]) - 1 for n in filter(period_length, self.groupings)}
+        if SEQUENCE in self.groupings and predictor.covers_new(SEQUENCE):
+            self.default_groups |= {SEQUENCE: -1}
         if predictor.moves is not None:
             self.moves = np.ones((len(self.space),) * 2, dtype=bool)
             sources = self.space.encode(self.space.from_labels)
@@ -57,17 +65,35 @@ class FittedDynamics(Dynamics):
 
     def chain_for(self, groups: Mapping[str, Any]) -> GroupChain:
         """The chain in the groups with these labels."""
-        codes = one_group(self.predictor, groups)
+        labels, time = dated(self.predictor, groups)
+        codes = one_group(self.predictor, labels)
         if codes.get(POSITION, 0) < 0:
             positions = listing(self.predictor.counts.levels[POSITION])
             raise InputError(f"That position was not fitted; choose among {positions}.")
-        return GroupChain(self, codes)
+        return GroupChain(self, codes, time)
 
     def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:
-        rows = self.predictor.transition_probs(contexts, self.numbers[draws], component)
+        numbers = self.numbers[draws]
+        rows = self.answer(lambda p, c: p.transition_probs(c, numbers, component), contexts)
         if self.has_exact_zeros:
             return normalised(rows * ~self._leftovers(contexts, rows[0]))
         return self._lifted(rows, contexts) if self.has_unseen_steps else rows
+
+    def answer(
+        self, rows_of: RowsOf, contexts: Ints, lags: tuple[int, ...] | None = None
+    ) -> Floats:
+        """The rows [..., n, to_state] after `contexts` [n, key], which may hold only some `lags`.
+
+        An unknown group has the pooled rows, and a state that the data show to absorb does so.
+        """
+        lags, n_groups = self.lags if lags is None else lags, len(self.groupings)
+        own = self.predictor.shorter(lags)
+        rows, unknown = rows_of(own, contexts), (contexts[:, :n_groups] < 0).any(axis=1)
+        if unknown.any() and not (own.pools_groups and (own.learns_prior or lags == self.lags)):
+            pooled = self.predictor.shorter(lags, pooled=True)
+            rows[..., unknown, :] = rows_of(pooled, contexts[unknown, n_groups:])
+        is_held = 1 in lags and not self.has_unseen_steps
+        return self.predictor.held(rows, contexts) if is_held else rows
 
     def _lifted(self, rows: Floats, contexts: Ints) -> Floats:
         """`rows` [draw, n, to_state], with 0 at the structural zeros and nowhere else."""
@@ -78,7 +104,7 @@ class FittedDynamics(Dynamics):
         """Which of an estimate's `rows` [n, to_state] stand for 0."""
         counts = self.predictor.context_counts
         places = counts.find(contexts)
-        if self.lag_terms(slice(1)) is None:
+        if self.predictor.lag_terms(slice(1)) is None:
             visits = counts.totals[places] * (places >= 0)
         else:
             # A row is put together from those of its states, whether or not it was seen.
@@ -89,19 +115,33 @@ class FittedDynamics(Dynamics):
 
     def opening(self, prefixes: Ints, draws: DrawIndex) -> Floats:
         groups, states = np.split(prefixes, [len(self.groupings)], axis=1)
-        if not self.is_mid_sequence:
-            law = self.predictor.counts.boundaries.next_state(states)[None, :, : self.space.n_to]
-            if self.moves is None or not states.shape[1]:
-                return law
-            law = law * self.moves[states[:, -1], : self.space.n_to]
-            # The allowed moves may all lead to states that were never seen.
-            return normalised(np.where(law.any(2, keepdims=True), law, self._lifted(law, states)))
         lags = tuple(lag for lag in self.lags if lag <= states.shape[1])
         contexts = np.hstack([groups, states[:, [-lag for lag in lags[::-1]]]])
-        shorter = self.predictor.shorter(lags)
-        if self.shape:
-            return shorter.transition_probs(contexts, self.numbers[draws])
-        return shorter.mean_probs(contexts)[None]
+        if not self.is_mid_sequence:
+            return self._first_steps(groups, states, contexts[:, len(self.groupings) :], lags)[None]
+        if not self.shape:
+            return self.answer(mean_rows, contexts, lags)[None]
+        return self.answer(lambda p, c: p.transition_probs(c, self.numbers[draws]), contexts, lags)
+
+    def _first_steps(
+        self, groups: Ints, states: Ints, lagged: Ints, lags: tuple[int, ...]
+    ) -> Floats:
+        """P(next) [n, to_state] after the first `states` of a sequence, as the data open."""
+        predictor = self.predictor
+        if lags and predictor.estimator.has_default_prior:
+            # An opening that was never seen goes on as its states do elsewhere.
+            spread = predictor.shorter(lags, pooled=True).mean_probs(lagged)
+        else:
+            totals = predictor.counts.boundaries.totals[: self.space.n_to]
+            spread = np.tile(normalised(totals), (len(states), 1))
+        law = self.openings.next_state(groups, states, spread)
+        if not states.shape[1]:
+            return law
+        if self.moves is not None:
+            law = law * self.moves[states[:, -1], : self.space.n_to]
+            # The allowed moves may all lead to states that were never seen.
+            law = normalised(np.where(law.any(1, keepdims=True), law, self._lifted(law, states)))
+        return self._lifted(law, states) if self.has_unseen_steps else predictor.held(law, states)
 
     def _with(self, **changes: Any) -> Self:
         made = copy(self)
@@ -114,6 +154,14 @@ class FittedDynamics(Dynamics):
     def as_scored(self) -> Self:
         """The same, where the opening holds every position that the likelihood conditions on."""
         return self._with(n_unscored=self.predictor.counts.condition_on + self.space.start)
+
+    def steady(self) -> Dynamics:
+        return self._with(is_steady=True)
+
+    def for_histories(self, histories: Sequences) -> tuple[Self, Ints]:
+        """The same, for new sequences that have had these `histories`; and the code of each."""
+        predictor, codes = self.predictor.given_histories(histories)
+        return self._with(predictor=predictor), codes
 
     def with_exact_zeros(self) -> Dynamics:
         return self._with(has_exact_zeros=self.predictor.has_leftovers)
@@ -131,7 +179,37 @@ class FittedDynamics(Dynamics):
         return _Mean(self) if self.shape else self
 
     def lag_terms(self, draws: DrawIndex) -> tuple[str, Floats] | None:
+        if self.predictor.estimator.moves_once_absorbed:  # No sum or product of lags holds a state.
+            return None
         return self.predictor.lag_terms(self.numbers[draws])
+
+    def log_visits(self, evidence: Evidence) -> Floats:
+        """A history that need not open its sequence first says who is in its oldest context."""
+        if self.space.start or not (self.is_mid_sequence and self.order and self.n_components > 1):
+            return super().log_visits(evidence)
+        after, lasts = evidence.offsets[:-1] + self.order, evidence.offsets[1:] - 1
+        states = evidence.codes.take(after[:, None] - self.lags[::-1], mode="clip")
+        states[evidence.lengths < self.order] = -1
+        return self.predictor.log_visits(
+            np.hstack([evidence.groups[np.minimum(after, lasts)], states])
+        )
+
+    def schedule(self, groups: Mapping[str, int], time: int | None) -> Schedule:
+        calendar, levels = self.predictor.counts.calendar, self.predictor.counts.levels
+        running = [] if self.is_steady else list(filter(calendar.runs, self.groupings))
+        if not running:
+            return super().schedule(groups, time)
+        if time is None:
+            labels = {
+                name: levels[name][groups[name]] for name in running if groups.get(name, -1) >= 0
+            }
+            time = calendar.time_when(labels) if labels else calendar.first
+
+        def codes_at(steps: Ints) -> dict[str, Ints]:
+            found = calendar.fields_after(time, steps)
+            return {n: label_index(levels[n]).get_indexer(found[n.casefold()]) for n in running}
+
+        return codes_at
 
     def group_codes(self, data: Sequences, grouping: str, fitted: bool) -> Ints:
         if grouping == POSITION:
@@ -141,7 +219,7 @@ class FittedDynamics(Dynamics):
             copies = data.expanded()
             firsts = copies.offsets[np.cumsum(data.frequency) - data.frequency]
             return self.group_codes(copies, grouping, fitted)[ranges(firsts, data.lengths)]
-        windows = Windows(data, (grouping,))
+        windows = Windows(sequences_like(data, self.predictor.counts), (grouping,))
         levels = levels_for(self.predictor, windows.levels, data, fitted)[grouping]
         new_codes = label_index(levels).get_indexer(label_index(windows.levels[grouping]))
         own_codes = np.concatenate([block.columns[0] for block in windows.blocks()])
@@ -153,12 +231,6 @@ class FittedDynamics(Dynamics):
 
     def prior_share(self, contexts: Ints) -> Floats:
         return self.predictor.prior_share(contexts)
-
-    def without_prior(self) -> Dynamics | None:
-        if not self.predictor.draws.prior_known or self.predictor.estimator.flat_fit is None:
-            return None
-        flat = FittedDynamics(self.predictor.estimator.flat_fit)
-        return flat.mid_sequence() if self.is_mid_sequence else flat
 
     def never_left(self, groups: Ints) -> Bools:
         counts, n_lags = self.predictor.counts, len(self.lags)
@@ -177,29 +249,19 @@ class FittedDynamics(Dynamics):
             left[columns[-2]] = True
         return ~left
 
-    def check_endings(self, targets: Bools) -> None:
-        boundaries, model = self.predictor.counts.boundaries, self.predictor.model
-        if self.space.end or boundaries.length_range[0] == boundaries.length_range[1]:
-            return
-        endings, totals = boundaries.endings, boundaries.totals
-        if endings[~targets].sum() <= IGNORABLE_ENDINGS * endings.sum():
-            return
-        likely = (endings >= FEWEST_ENDINGS) & (2 * endings > totals)
-        elsewhere = endings[~likely].sum() / max(1, totals[~likely].sum())
-        absorbing = {str(state) for state in model.absorbing}
-        final = likely & (endings > ENDING_RATIO * elsewhere * totals)
-        final &= [str(state) not in absorbing for state in self.space.labels]
-        if endings[final].sum() >= ENDING_SHARE * endings.sum():
-            labels = listing(self.space.decode(np.flatnonzero(final)))
-            raise InputError(
-                f"These sequences differ in length and {endings[final].sum() / endings.sum():.0%} "
-                f"of them finish in {labels}, but this chain never stops, so its long run is not "
-                "theirs. Read the data with end=True, or, if nothing ever follows those states, "
-                f"fit MC or JPD with absorbing=[{labels}]."
-            )
+    def check_endings(self, targets: Bools, is_ever: bool = False) -> None:
+        (self.finishing.check_ever if is_ever else self.finishing.check_long_run)(targets)
+
+    def check_steps(self, latest: Ints, steps: int) -> None:
+        if not self.is_steady:
+            self.finishing.check_steps(latest, steps)
 
     def fitted_lengths(self, data: Sequences) -> Ints:
         return fitted_lengths(data, self.data, self.predictor.counts)
+
+
+def mean_rows(predictor: Predictor, contexts: Ints) -> Floats:
+    return predictor.mean_probs(contexts)
 
 
 class _Mean(Dynamics):
@@ -209,11 +271,12 @@ class _Mean(Dynamics):
         self.draws = draws
         self.space, self.lags, self.groupings = draws.space, draws.lags, draws.groupings
         self.n_positions, self.moves = draws.n_positions, draws.moves
+        self.default_groups = draws.default_groups
         self.weights = draws.weights.mean(axis=0, keepdims=True)
 
     def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:
         if self.n_components == 1:
-            return self.draws.predictor.mean_probs(contexts)[None]
+            return self.draws.answer(mean_rows, contexts)[None]
         parts = blocks(self.draws.size, len(contexts) * self.space.n_to, 4 * BLOCK)
         total = sum(
             self.draws.transition_probs(contexts, part, component).sum(axis=0) for part in parts

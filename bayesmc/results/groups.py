@@ -5,22 +5,27 @@ from typing import Any
 
 import numpy as np
 
+from bayesmc.data.calendar import as_time
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.states import label_index, listing
-from bayesmc.data.windows import POSITION, SEQUENCE
+from bayesmc.data.states import label_index, listing, plain
+from bayesmc.data.windows import POSITION, SEQUENCE, column_of
 from bayesmc.errors import InputError
 from bayesmc.results.overlap import gives_counts
 from bayesmc.results.predictor import Predictor
 
+# The keyword, among those that name groups, that gives the date of the first step asked about.
+START_DATE = "start"
+
 
 def group_codes(predictor: Predictor, groups: Mapping[str, Any]) -> dict[str, Any]:
     """The code of each grouping's label, or of a list of labels; a new group is -1."""
-    known = {name.casefold(): name for name in predictor.model.groups}
-    codes = {}
+    names, codes = predictor.model.groups, {}
+    known = {column_of(name).casefold(): name for name in names}
+    known |= {name.casefold(): name for name in names}
     for given, labels in groups.items():
         if (name := known.get(given.casefold())) is None:
-            have = f"is grouped by {listing(known.values())}" if known else "has no groups"
+            have = f"is grouped by {listing(names)}" if known else "has no groups"
             raise InputError(f"{predictor.model.name} {have}, so it takes no {given}=.")
         levels = label_index(predictor.counts.levels[name])
         if isinstance(labels, list | np.ndarray) or hasattr(labels, "to_numpy"):
@@ -32,7 +37,7 @@ def group_codes(predictor: Predictor, groups: Mapping[str, Any]) -> dict[str, An
 
 def check_fitted(predictor: Predictor, name: str, codes: Any) -> None:
     """Refuse a new group among the `codes` of a grouping, unless pooling gives it rows."""
-    if predictor.covers_new_groups or np.all(codes >= 0):
+    if predictor.covers_new(name) or np.all(codes >= 0):
         return
     message = f"That {name} was not fitted; choose among {listing(predictor.counts.levels[name])}."
     if name == SEQUENCE:
@@ -40,6 +45,20 @@ def check_fitted(predictor: Predictor, name: str, codes: Any) -> None:
     if name != POSITION:
         message += ' pooling="partial" also gives the chain of a new group.'
     raise InputError(message)
+
+
+def dated(predictor: Predictor, groups: Mapping[str, Any]) -> tuple[dict[str, Any], int | None]:
+    """`groups` with the calendar's labels in place of any date given as `start`, and its time."""
+    calendar, names = predictor.counts.calendar, predictor.model.groups
+    running = list(filter(calendar.runs, names))
+    if START_DATE not in groups or START_DATE in names or not running:
+        return dict(groups), None
+    if both := [given for given in groups if calendar.runs(given)]:
+        raise InputError(f"start= sets {listing(both)} too. Give one or the other.")
+    time = as_time(groups[START_DATE])
+    found = calendar.fields_after(time, np.zeros(1, dtype=int))
+    labels = {name: plain(found[name.casefold()][0]) for name in running}
+    return {name: groups[name] for name in groups if name != START_DATE} | labels, time
 
 
 def one_group(predictor: Predictor, groups: Mapping[str, Any]) -> dict[str, int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmc.arrays import Ints
 from bayesmc.data.encoding import as_labels, factorize, flatten
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, without_markers
 from bayesmc.data.states import END, MISSING, START, StateSpace, translate
 from bayesmc.errors import InputError
 
@@ -19,6 +19,8 @@ def as_history(history: Any, space: StateSpace) -> Any:
 def as_histories(histories: Any, space: StateSpace) -> Sequences:
     """Many histories in the codes of `space`. They need not hold its start marker."""
     if isinstance(histories, Sequences):
+        # A history is not taken to have ended.
+        histories = without_markers(histories, start=not space.start, end=True)
         if histories.space == space:
             codes = histories.codes
         else:

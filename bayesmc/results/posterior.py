@@ -45,8 +45,8 @@ class Posterior(Result):
     Examples
     --------
     >>> post = bmc.MC(1).sample(bmc.datasets.koeberg(), condition_on=14, random_seed=1)
-    >>> round(post.loo().elpd, 2), post.converged
-    (-425.19, True)
+    >>> round(post.loo().elpd, 1), post.converged
+    (-425.3, True)
     """
 
     diagnostics: Diagnostics = field(kw_only=True)
@@ -55,6 +55,12 @@ class Posterior(Result):
     def converged(self) -> bool:
         """Whether the draws pass every check."""
         return self.diagnostics.converged
+
+    @property
+    def prior(self) -> str:
+        """The prior that was used, in words."""
+        predictor = self.predictor
+        return predictor.estimator.describe_prior() if predictor.draws.prior_known else "your own"
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -126,7 +132,7 @@ class Posterior(Result):
 
         Examples
         --------
-        >>> bmc.MC(1).sample("aababb").loo()
+        >>> bmc.MC(1, concentration=1).sample("aababb").loo()
         elpd_loo -4.97 (se 0.67), p_loo 1.65, over 5 transitions
         """
         return self._criterion("loo")
@@ -141,7 +147,7 @@ class Posterior(Result):
 
         Examples
         --------
-        >>> round(bmc.MC(1).sample("aababb").waic().elpd, 2)
+        >>> round(bmc.MC(1, concentration=1).sample("aababb").waic().elpd, 2)
         -4.82
         """
         return self._criterion("waic")
@@ -155,7 +161,7 @@ class Posterior(Result):
     ) -> pd.DataFrame:
         """The next-state probabilities of one group less those of another, with intervals.
 
-        A mixture's probabilities are averaged over its components by their weights.
+        A mixture's probabilities are averaged over its components by who is in each context.
 
         Parameters
         ----------
@@ -281,4 +287,4 @@ class Posterior(Result):
         else:
             status = f"NOT CONVERGED: {'; '.join(checks.problems)}"
         head = f"{self.model.name}: {chains} × {draws:,} draws given {self.n_obs:,} transitions"
-        return "\n  ".join([head, status, *self.predictor.describe()])
+        return "\n  ".join([head, status, f"prior: {self.prior}", *self.predictor.describe()])

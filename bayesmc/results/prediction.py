@@ -7,6 +7,7 @@ takes to run. So they are imported only where they are used.
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,10 @@ from bayesmc.data.labelling import label_draws
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing
-from bayesmc.data.windows import POSITION
+from bayesmc.data.windows import POSITION, SEQUENCE, column_of
 from bayesmc.errors import InputError, TooLarge, whole_number
-from bayesmc.results.dynamics import FittedDynamics
-from bayesmc.results.groups import check_fitted, group_codes
+from bayesmc.results.dynamics import FittedDynamics, mean_rows
+from bayesmc.results.groups import check_fitted, dated, group_codes
 from bayesmc.results.histories import as_histories, as_history, continued, last_states, with_gaps
 from bayesmc.results.predictor import Predictor
 
@@ -29,45 +30,77 @@ type Groups = Mapping[str, Any]
 
 
 def predict(dynamics: FittedDynamics, history: Any, steps: int, groups: Groups) -> xr.DataArray:
-    predictor, space = dynamics.predictor, dynamics.space
+    space = dynamics.space
     # A position that is not given, and a component, are read off the whole history.
     lacks_position = POSITION in dynamics.groupings and POSITION not in groups
-    if whole_number("steps", steps, 1) > 1 or lacks_position or dynamics.n_components > 1:
+    needs_chain = whole_number("steps", steps, 1) > 1 or lacks_position or dynamics.n_components > 1
+    if needs_chain and not dynamics.default_groups:
         return _by_chain(dynamics.chain_for(groups), history, steps)
     histories = as_histories([as_history(history, space)], space)
+    dynamics, unnamed = _with_default_groups(dynamics, histories, groups)
+
+    def by_chain() -> xr.DataArray:
+        chain = dynamics.chain_for(groups)
+        chosen = {name: int(codes[0]) for name, codes in unnamed.items()}
+        return _by_chain(replace(chain, groups={**chain.groups, **chosen}), history, steps)
+
+    if needs_chain:
+        return by_chain()
     if len(with_gaps(histories, dynamics.lags)):
         with suppress(TooLarge):
-            return _by_chain(dynamics.chain_for(groups), history, 1)
-    contexts = contexts_after(predictor, histories, groups)
-    shorter, kept = _for_known_keys(predictor, contexts[0, len(dynamics.groupings) :] >= 0)
-    probs = shorter.transition_probs(contexts[:, kept])[:, 0]
-    return label_draws(probs, predictor.shape, None, state=space.to_labels)
+            return by_chain()
+    contexts = contexts_after(dynamics.predictor, histories, groups, unnamed)
+    dynamics.check_steps(last_states(histories, space, (1,)), 1)
+    lags, kept = _known_keys(dynamics, contexts[0, len(dynamics.groupings) :] >= 0)
+    probs = dynamics.answer(lambda p, c: p.transition_probs(c), contexts[:, kept], lags)[:, 0]
+    return label_draws(probs, dynamics.shape, None, state=space.to_labels)
 
 
 def predict_many(dynamics: FittedDynamics, histories: Any, groups: Groups) -> xr.DataArray:
-    predictor, space = dynamics.predictor, dynamics.space
+    space = dynamics.space
     held = as_histories(histories, space)
+    dynamics.check_steps(last_states(held, space, (1,)), 1)
+    dynamics, unnamed = _with_default_groups(dynamics, held, groups)
     lacks_position = POSITION in dynamics.groupings and POSITION not in groups
     positions = {POSITION: continued(held).lengths - 1} if lacks_position else {}
-    contexts = contexts_after(predictor, held, {**groups, **positions})
+    contexts = contexts_after(dynamics.predictor, held, {**groups, **positions}, unnamed)
     check_size("The predictions", len(contexts) * space.n_to, "Ask for fewer at a time.")
-    probs = _from_known_lags(predictor, contexts)
+    probs = _from_known_lags(dynamics, contexts)
     if dynamics.n_components > 1 and len(held):
-        _weigh_components(probs, dynamics.chain_for(groups), held)
+        chain = dynamics.chain_for(groups)
+        along = chain if lacks_position else replace(chain, dynamics=dynamics.mid_sequence())
+        _weigh_components(probs, along, held)
     _sum_out_gaps(probs, dynamics, held, contexts, lacks_position)
     return xr.DataArray(probs, {"state": label_index(space.to_labels)}, ("history", "state"))
 
 
-def contexts_after(predictor: Predictor, histories: Any, groups: Groups) -> Ints:
-    """The context [history, key] that follows each history; -1 at a lag that it lacks."""
+def _with_default_groups(
+    dynamics: FittedDynamics, histories: Sequences, groups: Groups
+) -> tuple[FittedDynamics, dict[str, Ints]]:
+    """The code [history] of each grouping not named. A new sequence learns from its history."""
+    named = group_codes(dynamics.predictor, dated(dynamics.predictor, groups)[0])
+    defaults = dynamics.default_groups.items()
+    codes = {name: np.full(len(histories), code) for name, code in defaults if name not in named}
+    if SEQUENCE in codes and len(histories):
+        dynamics, codes[SEQUENCE] = dynamics.for_histories(continued(histories))
+    return dynamics, codes
+
+
+def contexts_after(
+    predictor: Predictor, histories: Any, groups: Groups, unnamed: Groups | None = None
+) -> Ints:
+    """The context [history, key] that follows each history; -1 at a lag that it lacks.
+
+    `unnamed` holds the codes of groupings that were given no label.
+    """
     states = last_states(histories, predictor.space, predictor.model.lags)
-    codes = group_codes(predictor, groups)
+    codes = group_codes(predictor, dated(predictor, groups)[0]) | dict(unnamed or {})
     columns = []
     for name in predictor.model.groups:
         if name not in codes:
             raise InputError(
-                f"{predictor.model.name} has a matrix for each {name}. Say which, with {name}= "
-                f"one of {listing(predictor.counts.levels[name])}."
+                f"{predictor.model.name} has a matrix for each {name}. Say which, with "
+                f"{column_of(name)}= one of {listing(predictor.counts.levels[name])}."
             )
         if np.ndim(codes[name]) and len(codes[name]) != len(states):
             raise InputError(f"{name}= needs one label, or one for each history.")
@@ -82,22 +115,21 @@ def _by_chain(chain: GroupChain, history: Any, steps: int) -> xr.DataArray:
     return paths.predict(chain, history, steps)
 
 
-def _for_known_keys(predictor: Predictor, known: Bools) -> tuple[Predictor, Bools]:
-    """What predicts from the `known` lags [lag, oldest first], and the keys [key] that it reads."""
-    lags = np.array(predictor.model.lags, dtype=int)[known[::-1]]
-    kept = np.concatenate([np.ones(len(predictor.model.groups), dtype=bool), known])
-    return predictor.shorter(tuple(lags.tolist())), kept
+def _known_keys(dynamics: FittedDynamics, known: Bools) -> tuple[tuple[int, ...], Bools]:
+    """The lags that are `known` [lag, oldest first], and which keys [key] a context then has."""
+    lags = np.array(dynamics.lags, dtype=int)[known[::-1]]
+    return tuple(lags.tolist()), np.append(np.ones(len(dynamics.groupings), dtype=bool), known)
 
 
-def _from_known_lags(predictor: Predictor, contexts: Ints) -> Floats:
+def _from_known_lags(dynamics: FittedDynamics, contexts: Ints) -> Floats:
     """Mean probabilities [history, to_state], each from the lags that its context holds."""
     contexts, place = distinct_rows(contexts)
-    known = contexts[:, len(predictor.model.groups) :] >= 0
+    known = contexts[:, len(dynamics.groupings) :] >= 0
     patterns, pattern = distinct_rows(known.view(np.int8))
-    probs = np.empty((len(contexts), predictor.space.n_to))
-    for number, lags in enumerate(patterns.astype(bool)):
-        shorter, kept = _for_known_keys(predictor, lags)
-        probs[pattern == number] = shorter.mean_probs(contexts[pattern == number][:, kept])
+    probs = np.empty((len(contexts), dynamics.space.n_to))
+    for number, flags in enumerate(patterns.astype(bool)):
+        (lags, kept), chosen = _known_keys(dynamics, flags), pattern == number
+        probs[chosen] = dynamics.answer(mean_rows, contexts[chosen][:, kept], lags)
     return probs[place]
 
 

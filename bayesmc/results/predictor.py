@@ -8,18 +8,33 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesmc.arrays import ALL, BLOCK, Bools, DrawIndex, Floats, Ints, blocks, log
+from bayesmc.arrays import (
+    ALL,
+    BLOCK,
+    Bools,
+    DrawIndex,
+    Floats,
+    Ints,
+    blocks,
+    log,
+    normalised,
+    softmax,
+)
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
-from bayesmc.data.windows import ordered_keys
+from bayesmc.data.sequences import Sequences
+from bayesmc.data.windows import SEQUENCE, Key, ordered_keys, period_length
 from bayesmc.errors import InputError
 from bayesmc.inference import criteria
 from bayesmc.inference.criteria import Pointwise
 from bayesmc.inference.draws import Draws, Values
 from bayesmc.parallel import thread_map
+from bayesmc.results.openings import with_opening_steps
 
 # Each parameter's dims and values [draw, *dims], by name.
 type Variables = dict[str, tuple[tuple[str, ...], Floats]]
+
+VANISHING = 1e-100
 
 
 class Predictor(ABC):
@@ -51,14 +66,15 @@ class Predictor(ABC):
     # Which of `variables` holds a weight for each lag or component.
     weights_name: ClassVar[str | None] = None
     loo_method: str = "psis"
-    covers_new_groups: bool = False
+    # Whether a group that was not fitted has rows about those of all groups pooled.
+    pools_groups: bool = False
 
     def __init__(self, estimator: Any, draws: Draws, counts: Counts | None = None) -> None:
         self.estimator, self.model, self.draws = estimator, estimator.model, draws
         self.counts: Counts = estimator.counts if counts is None else counts
         self.context_counts: Counts = estimator.context_counts if counts is None else counts
         self.space, self.shape, self.size = self.counts.space, draws.shape, draws.size
-        self._shortened: dict[tuple[int, ...], Predictor] = {self.counts.lags: self}
+        self._shortened: dict[tuple[Key, ...], Predictor] = {self.context_counts.keys: self}
 
     # Next-state probabilities.
 
@@ -73,13 +89,19 @@ class Predictor(ABC):
         """[draw, component]. A whole sequence follows one component."""
         return np.ones((self.size, 1))
 
+    def log_visits(self, contexts: Ints) -> Floats:
+        """How often a member of each component is in each of `contexts` [component, n], in logs."""
+        return np.zeros((self.component_weights.shape[1], len(contexts)))
+
     def mixed_probs(self, contexts: Ints, draws: DrawIndex = ALL) -> Floats:
-        """`transition_probs`, averaged over the components by their weights."""
-        weights = self.component_weights[draws].T[:, :, None, None]
-        if len(weights) == 1:
+        """`transition_probs`, averaged over the components by who is in each context."""
+        if self.component_weights.shape[1] == 1:
             return self.transition_probs(contexts, draws)
-        parts = [w * self.transition_probs(contexts, draws, k) for k, w in enumerate(weights)]
-        return np.sum(parts, axis=0)
+        joint = log(self.component_weights[draws]).T[..., None] + self.log_visits(contexts)[:, None]
+        shares = softmax(joint, axis=0)[..., None]
+        return np.sum(
+            [w * self.transition_probs(contexts, draws, k) for k, w in enumerate(shares)], 0
+        )
 
     def mean_probs(self, contexts: Ints) -> Floats:
         """`mixed_probs` averaged over the draws [context, to_state]."""
@@ -91,13 +113,32 @@ class Predictor(ABC):
         """If each lag has a term of its own: how they combine, and [draw, lag, from, to]."""
         return None
 
-    def shorter(self, lags: tuple[int, ...]) -> "Predictor":
-        """What predicts from a context that holds only `lags`."""
-        if lags not in self._shortened:
-            counts = self.counts.project(ordered_keys([*self.model.groups, *lags]))[0]
+    def shorter(self, lags: tuple[int, ...], pooled: bool = False) -> "Predictor":
+        """What predicts from a context that holds only `lags`, and if `pooled` no group."""
+        keys = ordered_keys([*(() if pooled else self.model.groups), *lags])
+        if keys not in self._shortened:
+            counts = self.counts.project(keys)[0]
+            if self.estimator.has_default_prior and not counts.levels:
+                counts = with_opening_steps(counts)
             draws = Draws("exact", self.shape, seed=self.draws.seed + 1)
-            self._shortened[lags] = self.estimator.shorter_predictor(counts, draws)
-        return self._shortened[lags]
+            self._shortened[keys] = self.estimator.shorter_predictor(counts, draws)
+        return self._shortened[keys]
+
+    def covers_new(self, grouping: str) -> bool:
+        """Whether a new label is a new group. Short of a hierarchy, a column's is a slip."""
+        is_open = grouping == SEQUENCE or bool(period_length(grouping))
+        return self.pools_groups and (self.learns_prior or is_open)
+
+    def given_histories(self, histories: Sequences) -> tuple["Predictor", Ints]:
+        """What predicts new sequences from their own `histories` too, and the code of each."""
+        return self, np.full(len(histories), -1)
+
+    def held(self, rows: Floats, contexts: Ints) -> Floats:
+        """`rows` [..., context, to_state], where a state that the data show to absorb does so."""
+        for state, moves in self.estimator.moves_once_absorbed.items():
+            at = contexts[:, -1] == state
+            rows[..., at, :] = normalised((rows[..., at, :] + VANISHING) * moves)
+        return rows
 
     # The likelihood.
 
@@ -118,6 +159,11 @@ class Predictor(ABC):
         """The log of each unit's probability, averaged over the draws [unit]."""
         return np.concatenate(self.map_log_likelihood(cells, criteria.log_mean))
 
+    def _log_means(self, cells: Cells) -> Floats:
+        """The logarithm of `mean_probs` at each cell."""
+        parts = cells.split(BLOCK // self.space.n_to)
+        return log(np.concatenate([self.mean_probs(p.contexts)[p.row, p.target] for p in parts]))
+
     def total_log_predictive(self, cells: Cells) -> float:
         return float(self.unit_counts(cells) @ self.log_predictive(cells))
 
@@ -126,7 +172,7 @@ class Predictor(ABC):
         """The terms of LOO and WAIC for the fitted units."""
         return Pointwise.joined(self.map_log_likelihood(Cells.of(self.counts), criteria.pointwise))
 
-    def exact_by_sequence(self, shares: Any) -> Pointwise | None:
+    def exact_by_sequence(self, cells: Cells, shares: Any) -> Pointwise | None:
         """Those terms in closed form, if there is one, for the sparse `shares` [sequence, cell]."""
         return None
 

@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from bayesmc.arrays import Bools, Seed, seed_from
-from bayesmc.data.counts import Counts
-from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.counts import Counts, sequences_like
+from bayesmc.data.sequences import Sequences
 from bayesmc.errors import InputError, whole_number
 from bayesmc.files import PathLike
 from bayesmc.results import prediction, scoring
@@ -75,13 +75,14 @@ class Result:
     def chain_for(self, **groups: Any) -> "MarkovChain":
         """The chain of one group.
 
-        It stays in its group, even one that varies in time in the data, such as the hour. It opens
-        from the law of all groups pooled; read the data with `start=True` for each its own.
+        It opens as that group does. The position and the calendar run on from their first values,
+        and any other group stays as it is.
 
         Parameters
         ----------
         **groups
             A label for each grouping. With partial pooling it may be one that was not fitted.
+            `start=`, a date, sets the whole calendar. A `sequence` that is not named is a new one.
 
         Returns
         -------
@@ -110,8 +111,8 @@ class Result:
         steps
             How far ahead.
         **groups
-            For a grouped model, the group, which is held fixed over the steps. `position` is that
-            of the next state; by default the history is the whole sequence so far.
+            For a grouped model, the group, as for `chain_for`. The calendar and `position` are
+            those of the next state; by default the history is the whole sequence so far.
 
         Returns
         -------
@@ -302,7 +303,8 @@ class Result:
         length, n, given, reweight, random_seed, progressbar
             As for `MarkovChain.simulate`.
         **groups
-            For a grouped model, the group, as in `site="north"`.
+            For a grouped model, the group, as in `site="north"`. The calendar runs from `start=`,
+            a date, or else from the fields given, or from when the data begin.
 
         Returns
         -------
@@ -325,7 +327,7 @@ class Result:
         history
             The states to start from, oldest first; by default, as the data open.
         **groups
-            The group, which is held fixed: `hour=3` is a day that stays at 3.
+            The group. `month=1` asks about the matrix of January alone.
 
         Returns
         -------
@@ -375,7 +377,7 @@ class Result:
     def _sequences(self, data: Any, question: str) -> Sequences:
         if isinstance(data, Counts):
             raise InputError(f"{question} needs the sequences themselves, not their counts.")
-        return as_sequences(data, self.predictor.space)
+        return sequences_like(data, self.counts)
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bayesmc.load` reads back.

@@ -8,9 +8,9 @@ import xarray as xr
 
 from bayesmc.arrays import Bools, Ints, log
 from bayesmc.data.cells import Cells
-from bayesmc.data.counts import Counts, counts_to_score
+from bayesmc.data.counts import Counts, counts_to_score, sequences_like
 from bayesmc.data.labelling import label
-from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.sequences import Sequences
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError, whole_number
 from bayesmc.results.dynamics import FittedDynamics
@@ -79,7 +79,7 @@ def score_ahead(
 def _scored_cells(
     predictor: Predictor, data: Any, condition_on: int | None, where: Bools | None, groups: Groups
 ) -> Cells:
-    data = data if isinstance(data, Counts) else as_sequences(data, predictor.space)
+    data = data if isinstance(data, Counts) else sequences_like(data, predictor.counts)
     chosen, keys = one_group(predictor, groups), predictor.model.keys
     from_data = tuple(key for key in keys if key not in chosen)
     counts = counts_to_score(data, from_data, condition_on, where)
@@ -97,7 +97,7 @@ def membership(predictor: Predictor, data: Any) -> xr.DataArray:
     if data is not None and model.unit == SEQUENCE:
         if not isinstance(data, Counts):
             by = (SEQUENCE, *model.groups)
-            data = Counts(as_sequences(data, predictor.space), lags=model.lags, by=by)
+            data = Counts(sequences_like(data, predictor.counts), lags=model.lags, by=by)
         counts = data.project(model.keys)[0]
         cells = recode(predictor, counts)[0]
     sequences = counts.levels.get(SEQUENCE, ())

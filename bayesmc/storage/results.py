@@ -8,12 +8,14 @@ import pandas as pd
 
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.result import Comparison
+from bayesmc.comparison.search import Search
 from bayesmc.data.boundaries import BoundaryCounts
+from bayesmc.data.calendar import Calendar
 from bayesmc.data.counts import Counts
 from bayesmc.data.encoding import factorize
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace, label_index
-from bayesmc.data.windows import POSITION, SEQUENCE
+from bayesmc.data.windows import column_of, reads_column
 from bayesmc.errors import InputError
 from bayesmc.files import PathLike
 from bayesmc.inference.convergence import Diagnostics
@@ -31,8 +33,25 @@ from bayesmc.storage.archive import Group
 type Record = dict[str, Any]
 
 _COUNTS = ("keys", "levels", "condition_on", "count")
-_BOUNDARIES = ("openings", "opening_counts", "totals", "endings", "length_range")
-_SEQUENCES = ("codes", "offsets", "frequency", "ids", "times", "n_gaps")
+_BOUNDARIES = (
+    "openings",
+    "opening_counts",
+    "totals",
+    "endings",
+    "length_range",
+    "groups",
+    "is_cut_off",
+)
+_SEQUENCES = (
+    "codes",
+    "offsets",
+    "frequency",
+    "ids",
+    "times",
+    "n_gaps",
+    "is_cut_off",
+    "final_states",
+)
 _DRAWS = ("method", "shape", "values", "stats", "seed", "latent", "dims", "coords", "prior_known")
 
 
@@ -54,6 +73,8 @@ def save(result: Result | Comparison, path: PathLike) -> None:
             "options": asdict(result.options),
             "notes": result.notes,
             "command": result.command,
+            "search": result.search and asdict(result.search),
+            "best": _refit_record(result),
         }
     else:
         record = _result_record(result)
@@ -85,7 +106,7 @@ def load(path: PathLike) -> Any:
     data = None if record["data"] is None else _sequences(record["data"])
     if record["kind"] != "Comparison":
         return _result(record, data)
-    return Comparison(
+    result = Comparison(
         table=_frame(record["table"]).rename_axis("model"),
         models=ByName({name: _model(model) for name, model in record["models"].items()}),
         fits=ByName({name: _result(fit, None) for name, fit in record["fits"].items()}),
@@ -98,7 +119,19 @@ def load(path: PathLike) -> Any:
         options=Options(**record["options"]),
         notes=record["notes"],
         command=record["command"],
+        search=record["search"] and Search(**record["search"]),
     )
+    if record["best"] is not None:
+        vars(result)["best"] = _result(record["best"], data)  # as `cached_property` keeps it
+    return result
+
+
+def _refit_record(result: Comparison) -> Record | None:
+    """`best`, unless it is one of the compared results. Commands then need not sample it again."""
+    name = result.verdict.recommended
+    if name is None or result.best in (result.fits.get(name), result.posteriors.get(name)):
+        return None
+    return _result_record(result.best, "best/")
 
 
 def _attributes(value: Any, names: tuple[str, ...]) -> Record:
@@ -113,6 +146,7 @@ def _result_record(result: Result, folder: str = "") -> Record:
         "model": _model_record(result.model),
         # A function, such as a learning-rate schedule, has no portable form.
         "settings": {k: "a function" if callable(v) else v for k, v in result.settings.items()},
+        "scale": predictor.estimator.scale,
         "draws": draws,
         "counts": _counts_record(result.counts),
     }
@@ -128,7 +162,7 @@ def _result_record(result: Result, folder: str = "") -> Record:
 
 def _result(record: Record, data: Sequences | None) -> Any:
     estimator = _model(record["model"]).estimator(_counts(record["counts"]))
-    predictor = estimator.predictor(Draws(**record["draws"]))
+    predictor = estimator.scaled(record["scale"]).predictor(Draws(**record["draws"]))
     if record["kind"] == "Fit":
         return Fit(predictor, record["settings"])
     diagnostics = Diagnostics(**record["diagnostics"])
@@ -136,12 +170,12 @@ def _result(record: Record, data: Sequences | None) -> Any:
 
 
 def _model_record(model: Model) -> Record:
-    """Every setting is written, defaults too, and that a group is read from the step predicted."""
+    """Every setting is written, defaults too."""
     settings = {
         name: _model_record(value) if isinstance(value, Model) else value
         for name, value in model.settings.items()
     }
-    return {"family": type(model).__name__, "settings": settings, "groups_read_at": "next"}
+    return {"family": type(model).__name__, "settings": settings}
 
 
 def _model(record: Record) -> Model:
@@ -151,7 +185,9 @@ def _model(record: Record) -> Model:
             "or define that class in Python, and then load the file."
         )
     settings = {
-        name: _model(value) if isinstance(value, dict) and "groups_read_at" in value else value
+        name: _model(value)
+        if isinstance(value, dict) and value.keys() == {"family", "settings"}
+        else value
         for name, value in record["settings"].items()
     }
     return family(**settings)
@@ -164,7 +200,11 @@ def _space_record(space: StateSpace) -> Record:
 def _counts_record(counts: Counts) -> Record:
     boundaries = _attributes(counts.boundaries, _BOUNDARIES)
     parts = {"space": _space_record(counts.space), "boundaries": boundaries}
-    return _attributes(counts, _COUNTS) | parts | {"cells": counts.cells}
+    return (
+        _attributes(counts, _COUNTS)
+        | parts
+        | {"cells": counts.cells, "calendar": asdict(counts.calendar)}
+    )
 
 
 def _counts(record: Record) -> Counts:
@@ -172,12 +212,14 @@ def _counts(record: Record) -> Counts:
         StateSpace(**record.pop("space")),
         BoundaryCounts(**record.pop("boundaries")),
     )
+    record["calendar"] = Calendar(**record["calendar"])
     return Counts.from_cells(**record, space=space, boundaries=boundaries)
 
 
 def _sequences_record(data: Sequences, counts: Counts) -> Record:
     record = _attributes(data, _SEQUENCES) | {"space": _space_record(data.space)}
-    used = {data.column_name(key) for key in counts.levels if key not in (POSITION, SEQUENCE)}
+    record["calendar"] = asdict(data.calendar)
+    used = {data.column_name(column_of(key)) for key in counts.levels if reads_column(key)}
     for kind in ("per_sequence", "per_position"):
         record[kind] = {n: factorize(v) for n, v in getattr(data, kind).items() if n in used}
     return record
@@ -189,6 +231,7 @@ def _sequences(record: Record) -> Sequences:
             name: pd.Categorical.from_codes(codes, label_index(labels), ordered=True)
             for name, (codes, labels) in record[kind].items()
         }
+    record["calendar"] = Calendar(**record["calendar"])
     return Sequences.from_codes(space=StateSpace(**record.pop("space")), **record)
 
 

@@ -1,4 +1,3 @@
-import warnings
 from itertools import product
 
 import numpy as np
@@ -161,7 +160,7 @@ def test_a_state_that_is_never_left_has_no_long_run():
 
 
 def test_sequences_that_plainly_finish_need_an_end_marker(sepsis):
-    chain = bmc.MC(1).fit(sepsis()).markov_chain
+    chain = bmc.MC(1).fit(sepsis(end=False).to_lists()).markov_chain
     with pytest.raises(bmc.InputError, match=r"'Release A'.*end=True"):
         chain.hitting_probability("Release A")
     with pytest.raises(bmc.InputError, match="end=True"):
@@ -174,15 +173,13 @@ def test_sepsis_outcomes(sepsis):
     expected = [0.6351, 0.0530, 0.0237, 0.0227, 0.0057, 0.2598]
     assert_allclose(answer["probability"], expected, atol=5e-5)
     assert answer.attrs["prior_share"] == 0
-    with pytest.warns(UserWarning, match="learned prior"):
-        chance = sample(bmc.MC(2), data, 100).markov_chain.hitting_probability("Release E", [])
+    flat = sample(bmc.MC(2, concentration=1), data, 100)
+    chance = flat.markov_chain.hitting_probability("Release E", [])
     assert chance.mean() == pytest.approx(0.136, abs=0.005)
 
 
 def test_the_priors_share_of_the_flow_is_reported(wind):
-    post = sample(bmc.MC(1), wind, 200)
-    with warnings.catch_warnings(action="error"):
-        shares = post.stationary()
+    shares = sample(bmc.MC(1, concentration=1), wind, 200).stationary()
     left = np.bincount(wind.codes[:-1])
     expected = shares.mean(["chain", "draw"]).values @ (4 / (4 + left))
     assert shares.attrs["prior_share"] == pytest.approx(expected, rel=0.02)
@@ -215,7 +212,7 @@ def shifts():
 
 
 def test_groups_are_chosen_or_read_from_the_data(shifts):
-    fit = bmc.MC(1, by="shift").fit(shifts)
+    fit = bmc.MC(1, by="lead(shift)").fit(shifts)
     assert fit.simulate(given=["a", None, None], shift="day").to_lists() == [["a", "b", "a"]]
     assert fit.predict("a", steps=3, shift="night").sel(state="a") == 1
     assert fit.score(shifts, steps=3) == 0
@@ -246,7 +243,7 @@ def test_replicates_keep_the_shape_of_the_data_and_use_one_draw_each(wind):
         assert [case[:2] for case in copy.to_lists()] == [case[:2] for case in data.to_lists()]
 
     tosses = bmc.Sequences(np.zeros((1000, 2), dtype=int), states=[0, 1])
-    copies = sample(bmc.MC(0), [0, 1], 200).replicate(tosses, 200, random_seed=0)
+    copies = sample(bmc.MC(0, concentration=1), [0, 1], 200).replicate(tosses, 200, random_seed=0)
     assert np.var([copy.codes.mean() for copy in copies]) == pytest.approx(1 / 20, rel=0.25)
 
 
@@ -276,13 +273,21 @@ def mixture():
 
 def test_a_mixture_predicts_from_what_the_history_says_of_its_component(mixture):
     matrices, weights = mixture.params["transition"].values, mixture.params["weights"].values
+    counts, members = mixture.counts.to_frame(), mixture.membership().values
+    in_zero = counts[counts["lag_1"] == 0].groupby("sequence")["count"].sum()
+    visits = in_zero.to_numpy() @ members[in_zero.index] / members.sum(axis=0)
+
+    def ahead(history, steps, shares):
+        shares = shares * matrices[:, history[:-1], history[1:]].prod(axis=1)
+        return shares @ np.linalg.matrix_power(matrices, steps)[:, history[-1]] / shares.sum()
+
     history = [0, 0, 0, 1, 1]
-    shares = weights * matrices[:, history[:-1], history[1:]].prod(axis=1)
     for steps in (1, 3):
-        expected = shares @ np.linalg.matrix_power(matrices, steps)[:, 1] / shares.sum()
-        assert_allclose(mixture.predict(history, steps), expected)
+        assert_allclose(mixture.predict(history, steps), ahead(history, steps, weights * visits))
+    assert_allclose(mixture.predict_many([history])[0], mixture.predict(history))
+    # A sequence that is scored is seen from its start, where the weights alone apply.
     new = [[0, 0, 0, 1, 1, 1, 0], [1, 0, 1, 0]]
-    terms = [mixture.predict(c[:t], 2)[c[t + 1]] for c in new for t in range(1, len(c) - 1)]
+    terms = [ahead(c[:t], 2, weights)[c[t + 1]] for c in new for t in range(1, len(c) - 1)]
     assert mixture.score(new, steps=2) == pytest.approx(np.log(terms).mean())
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bayesmc as bmc
+from bayesmc.comparison.options import Options
 from bayesmc.comparison.verdict import reach_verdict
 
 
@@ -17,7 +18,7 @@ def people(n, length, seed=0):
 
 
 def test_the_table_equals_arviz(wind):
-    result = bmc.compare(wind, ["MTD3", bmc.JPD(2), "MTD1"], random_seed=1)
+    result = bmc.compare(wind, ["MTD3", bmc.JPD(2), "MTD1"], concentration=1, random_seed=1)
     assert list(result.table.index) == ["MTD3", "JPD2", "MTD1"]
     theirs = az.compare({n: p.idata for n, p in result.posteriors.items()}, round_to="none")
     theirs = theirs.rename(columns={"elpd": "elpd_loo", "p": "p_loo"}).loc[result.table.index]
@@ -48,7 +49,7 @@ def test_frequencies_give_the_table_of_the_data_written_out():
 
 def test_the_clustered_error_sums_each_sequence_first():
     data = np.array(people(30, 20))
-    result = bmc.compare(data, "MC0,MC1")
+    result = bmc.compare(data, "MC0,MC1", concentration=1)
     older, later = data[:, :-1], data[:, 1:]
     pairs = np.array([[((older == a) & (later == b)).sum() for b in (0, 1)] for a in (0, 1)])
     first = np.log(pairs / (pairs.sum(axis=1, keepdims=True) + 1))[older, later]
@@ -66,7 +67,7 @@ def test_a_prior_without_a_mode_leaves_the_map_columns_empty(wind):
 
 def test_sensitivity_is_loo_under_each_prior(wind):
     data = bmc.Sequences(wind, states=range(6))
-    result = bmc.compare(data, "MC1,MC2", condition_on=14)
+    result = bmc.compare(data, "MC1,MC2", concentration=1, condition_on=14)
     assert list(result.sensitivity.columns) == [1 / 6, 0.5, 1, 2]
     expected = bmc.MC(2, concentration=0.5).sample(data, condition_on=14).loo().elpd
     assert result.sensitivity.loc["MC2", 0.5] == pytest.approx(expected)
@@ -75,7 +76,7 @@ def test_sensitivity_is_loo_under_each_prior(wind):
 
 
 def test_leaving_out_sequences_is_exact_for_mc():
-    data, model = people(6, 12), bmc.MC(1)
+    data, model = people(6, 12), bmc.MC(1, concentration=1)
     every = model.log_evidence(data)
     expected = sum(every - model.log_evidence(data[:i] + data[i + 1 :]) for i in range(6))
     result = bmc.compare(data, [model], leave_out="sequence")
@@ -107,7 +108,7 @@ def test_the_held_out_end_is_scored_by_the_posterior_predictive(wind, posterior)
 
 
 def test_a_state_that_training_never_saw_still_has_a_row_and_a_column():
-    result = bmc.compare("abababab" + "cc", ["MC1"], holdout=0.25, posterior=False)
+    result = bmc.compare("abababab" + "cc", ["MC1"], concentration=1, holdout=0.25, posterior=False)
     assert result.table["holdout_score"].item() == pytest.approx(np.log([1 / 6, 1 / 3]).mean())
 
 
@@ -126,7 +127,9 @@ def test_a_horizon_scores_forecasts_that_far_ahead(wind):
     cut = 744 - round(0.3 * 743)
     matrix = bmc.MC(1, concentration=2).fit(series[:cut]).params["transition"].values
     ahead = np.linalg.matrix_power(matrix, 6)[series[cut - 6 : -6], series[cut:]]
-    table = bmc.compare(wind, ["MC1"], holdout=0.3, horizon=6, posterior=False).table
+    table = bmc.compare(
+        wind, ["MC1(concentration=1)"], holdout=0.3, horizon=6, posterior=False
+    ).table
     assert table["holdout_score"].item() == pytest.approx(np.log(ahead).mean())
 
 
@@ -156,15 +159,6 @@ def test_an_update_equals_comparing_everything():
     data = people(10, 10)
     updated = bmc.compare(data[:6], "MC0,MC1", random_seed=1).update(data[6:])
     pd.testing.assert_frame_equal(updated.table, bmc.compare(data, "MC0,MC1").table)
-
-
-def test_the_chosen_models_suit_the_data_and_include_a_learned_prior(wind):
-    names = list(bmc.compare(wind, posterior=False).table.index)
-    assert {"MC1", "MTD2", "JPD2"} < set(names)
-    assert any(name.startswith("Backoff") for name in names)
-    pairs = bmc.compare(people(20, 2), posterior=False)
-    assert list(pairs.table.index) == ["MC0", "MC1", "MC1(concentration='learn')"]
-    assert "Models chosen" in pairs.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -198,10 +192,11 @@ def test_a_difference_is_real_past_four_and_two_standard_errors(difference, erro
     table = pd.DataFrame({"rank": [0, 1], "elpd_diff": [0, -difference]}, ["A", "B"])
     table = table.assign(elpd_loo=table["elpd_diff"], elpd_waic=table["elpd_diff"], **errors)
     table = table.assign(bic=[1, 2], n_obs=9, n_params=[1, 10], converged=True, pareto_k_max=0)
-    verdict = reach_verdict(table, pd.DataFrame(), "transition")
+    table = table.assign(p_loo=[1, 2], loo_method="exact")
+    verdict = reach_verdict(table, dict.fromkeys("AB", bmc.MC(1)), pd.DataFrame(), Options(), None)
     assert verdict.within_noise == (() if real else ("B",))
     assert ("The difference is real" in str(verdict)) == real
-    assert "BIC is not reliable for B" in str(verdict)
+    assert "BIC is not reliable here" in str(verdict)
 
 
 def test_any_spelling_of_a_name_finds_its_model():

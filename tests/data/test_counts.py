@@ -45,10 +45,8 @@ def test_counts_add_as_separate_sequences(first, second, lags):
     together = bmc.Counts(first + second, lags=lags)
     assert added.states == together.states
     assert as_counter(added) == as_counter(together)
-    opening = np.zeros((1, 0), dtype=int)
-    np.testing.assert_allclose(
-        added.boundaries.next_state(opening), together.boundaries.next_state(opening)
-    )
+    for name in ("openings", "opening_counts", "totals", "endings"):
+        np.testing.assert_equal(getattr(added.boundaries, name), getattr(together.boundaries, name))
 
 
 @given(panels)
@@ -78,15 +76,6 @@ def test_rows_outside_a_table_are_not_found():
     table, _ = distinct_rows(np.array([[1, 0], [0, 1], [1, 0]]))
     found = RowIndex(table).find(np.array([[1, 0], [0, 2], [1, -1], [0, 1], [0, 0]]))
     assert found.tolist() == [1, -1, -1, 0, -1]
-
-
-def test_openings_follow_the_starts_plus_one_pseudo_start():
-    boundaries = bmc.Counts([list("aab"), list("abb"), list("bb")], 2).boundaries
-    share = np.array([3, 5]) / 8
-    np.testing.assert_allclose(
-        boundaries.next_state(np.zeros((1, 0), int))[0], (share + np.array([2, 1])) / 4
-    )
-    np.testing.assert_allclose(boundaries.next_state(np.array([[0]]))[0], (share + 1) / 3)
 
 
 @pytest.mark.parametrize(

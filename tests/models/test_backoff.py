@@ -69,7 +69,7 @@ def test_waic_is_that_of_the_drawn_rows(wind):
 def test_too_high_an_order_does_little_harm(wind):
     low, high, flat = (
         model.sample(wind, condition_on=14, random_seed=0)
-        for model in (bmc.Backoff(2), bmc.Backoff(8), bmc.MC(8))
+        for model in (bmc.Backoff(2), bmc.Backoff(8), bmc.MC(8, concentration=1))
     )
     assert high.converged
     assert high.loo().elpd > low.loo().elpd - 5 > flat.loo().elpd + 100
@@ -209,7 +209,7 @@ def test_bad_requests_name_their_cause(call, message):
 
 @pytest.mark.parametrize(
     ("name", "options", "to_beat"),
-    [("sepsis_events.csv", SEPSIS, -1.129), ("nyc_wind_hourly.csv", WIND, -1.320)],
+    [("sepsis_events.csv", SEPSIS | {"end": False}, -1.129), ("nyc_wind_hourly.csv", WIND, -1.320)],
 )
 def test_held_out_scores_beat_a_plug_in_back_off(real_data, name, options, to_beat):
     data = bmc.read(real_data / name, **options)

@@ -255,7 +255,7 @@ def test_a_saved_result_answers_as_the_original(name, is_sampled, tmp_path):
 def test_the_log_density_is_that_of_the_pymc_model(name, counts):
     post = result(name, True)
     one = {key: post.params[key].values[0, 0] for key in post.model.parameters}
-    model = post.model.to_pymc(panel(), counts=counts)
+    model = post.to_pymc(counts=counts)
     point = {
         model.rvs_to_values[rv]: model.rvs_to_transforms[rv]
         .forward(one[rv.name], *rv.owner.inputs)

@@ -114,9 +114,10 @@ def test_any_small_data_give_proper_rows_and_finite_criteria(lists, name, marker
     contexts = post.counts.contexts
     np.testing.assert_allclose(post.predictor.transition_probs(contexts).sum(axis=2), 1)
     np.testing.assert_allclose(post.predictor.mean_probs(contexts).sum(axis=1), 1)
-    assert (
-        (post.predictor.prior_share(contexts) > 0) & (post.predictor.prior_share(contexts) < 1)
-    ).all()
+    shares = post.predictor.prior_share(contexts)
+    # With one next state, the prior has no say.
+    assert ((shares > 0) == (post.counts.space.n_to > 1)).all()
+    assert (shares < 1).all()
     assert np.isfinite([post.loo().elpd, post.waic().elpd]).all()
 
 

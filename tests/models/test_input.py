@@ -69,7 +69,8 @@ def test_a_high_order_holds_only_the_contexts_that_occur(wind):
     fit = bmc.MC(40).fit(wind)
     assert fit.n_params == 3 * 4**40
     assert fit.params.sizes["context"] <= fit.n_obs == 704
-    np.testing.assert_allclose(fit.predict([1, 3] * 20), 0.25)
+    flat = bmc.MC(40, concentration=1).fit(wind)
+    np.testing.assert_allclose(flat.predict([1, 3] * 20), 0.25)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -42,7 +42,7 @@ def test_the_fit_is_the_posterior_mean_at_the_best_concentration(wind, grid):
 
 def test_a_learned_model_is_a_plain_value():
     assert pickle.loads(pickle.dumps(LEARNED)) == LEARNED
-    assert LEARNED.replace(concentration=1) == bmc.MC(2)
+    assert LEARNED.replace(concentration=None) == bmc.MC(2)
     assert bmc.MC(2).replace(concentration="learn") == LEARNED
 
 
@@ -70,7 +70,7 @@ def test_partial_pooling_beats_both_extremes_on_held_out_data():
         model.sample(train, 250, random_seed=0)
         for model in (
             bmc.MC(1),
-            bmc.MC(1, by="sequence"),
+            bmc.MC(1, by="sequence", pooling="none"),
             bmc.MC(1, by="sequence", pooling="partial"),
         )
     )

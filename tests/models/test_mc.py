@@ -46,7 +46,7 @@ def test_an_array_prior_has_a_row_per_context_oldest_first():
 
 
 def test_unseen_contexts_get_repeatable_draws_from_the_prior(wind):
-    post = bmc.MC(6).sample(wind, random_seed=3)
+    post = bmc.MC(6, concentration=1).sample(wind, random_seed=3)
     unseen = [1, 3, 1, 3, 1, 3]
     np.testing.assert_array_equal(post.predict(unseen), post.predict(unseen))
     np.testing.assert_allclose(post.predict(unseen).var(("chain", "draw")), 3 / 80, rtol=0.1)

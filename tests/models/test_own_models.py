@@ -91,12 +91,12 @@ def test_a_subclass_keeps_its_structural_zeros(settings):
     assert post.predict("a").sel(state="b").mean() == pytest.approx(24 / 46, abs=0.01)
 
 
-def test_a_rewritten_formula_gives_an_unseen_context_the_prior():
+def test_a_rewritten_formula_gives_an_unseen_context_its_suffix():
     class Same(bmc.MC):
         def formula(self, xp, contexts, transition):
             return super().formula(xp, contexts, transition)
 
-    assert_allclose(Same(2).fit("aabaabbaabccaabaaab").predict("cb"), 1 / 3)
+    assert_allclose(Same(2).fit("aabaabbaabccaabaaab").predict("cb"), [0.6, 0.2, 0.2])
 
 
 @pytest.mark.parametrize("is_dirichlet", [True, False])

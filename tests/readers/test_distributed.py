@@ -28,6 +28,8 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(
             getattr(found.boundaries, name), getattr(expected.boundaries, name)
         )
+    np.testing.assert_equal(found.boundaries.groups, expected.boundaries.groups)
+    assert found.boundaries.is_cut_off == expected.boundaries.is_cut_off
 
 
 def panel(n_ids=30, seed=0):
@@ -59,7 +61,9 @@ def panel(n_ids=30, seed=0):
     ).filter(lambda rows: any(row[2] for row in rows)),
     cuts=st.lists(st.integers(0, 25), max_size=5),
     lags=st.sets(st.integers(1, 4), max_size=3),
-    by=st.sets(st.sampled_from(["position", "sequence", "group"]), max_size=2).map(sorted),
+    by=st.sets(st.sampled_from(["position", "sequence", "group", "lead(group)"]), max_size=2).map(
+        sorted
+    ),
     condition_on=st.sampled_from([None, 0, 2, 5]),
     markers=st.fixed_dictionaries({"start": st.booleans(), "end": st.booleans()}),
 )
@@ -95,7 +99,7 @@ def test_a_long_file_is_counted_in_chunks(tmp_path, name):
     [
         ("one.csv", "state\n" + "1\n2\n\n\n\n\n10\n1\n" * 3 + "\n" * 9, {"end": True}),
         ("wide.csv", "a,b,c,n\n" + "1,2,2,3\n2,1,,1\n" * 4, {"columns": "a:c", "frequency": "n"}),
-        ("lines.txt", "% visits\n" + "1 2 2 3\n3\n\n2 1 1\n" * 5, {"start": True}),
+        ("lines.txt", "% visits\n" + "1 2 2 3\n3\n\n2 1 1\n" * 5, {"start": True, "end": False}),
         ("dna.fa.gz", ">x\n" + "ACGTNacg\n" * 9 + ">x\n>y\nGG\n>z\n" + "TTAC\n" * 9, {}),
         ("speed.csv", "speed\n" + "1.5\n7\n" * 5 + "12\n-1\n", {"bins": [0, 5, 10]}),
     ],

@@ -173,7 +173,7 @@ def test_other_columns_are_kept_for_grouping(saved):
     path = saved("id,s,region,dose\n1,a,NA,1\n2,a,EU,1\n1,b,NA,2\n2,a,EU,\n")
     data = read(path, state="s", id="id")
     assert list(data.per_sequence["region"]) == ["NA", "EU"]
-    assert Counts(data, 1, by="dose").to_frame().values.tolist() == [[2, "a", "b", 1]]
+    assert Counts(data, 1, by="lead(dose)").to_frame().values.tolist() == [[2, "a", "b", 1]]
 
 
 def test_wide_rows_end_where_their_values_do(saved):

@@ -25,7 +25,11 @@ def log_likelihood(counts):
             (1059, 2, 28_593, -17101.759, 27_534, -16299.872),
         ),
         ("mvad.csv", {"columns": "Jul.93:Jun.99"}, (712, 6, 50_552, -9692.033, 49_840, -9502.768)),
-        ("sepsis_events.csv", SEPSIS, (1050, 16, 14_164, -19724.139, 13_114, -16790.487)),
+        (
+            "sepsis_events.csv",
+            SEPSIS | {"end": False},
+            (1050, 16, 14_164, -19724.139, 13_114, -16790.487),
+        ),
         ("nyc_wind_hourly.csv", WIND | {"state": "dir16"}, NYC),
         ("nyc_wind_hourly.csv", WIND | {"state": "wind_dir", "bins": compass(16, calm=0)}, NYC),
         ("msnbc990928.seq.gz", {}, (989_818, 17, 3_708_976, -5095510.744, 3_084_593, -3584577.444)),

@@ -25,4 +25,6 @@ def hostile_comparison(hostile):
 
 @pytest.fixture(scope="session")
 def comparison(wind):
-    return bmc.compare(wind, ["MC1", "MC2", "MTD2"], condition_on=14, draws=500, random_seed=1)
+    return bmc.compare(
+        wind, ["MC1", "MC2", "MTD2"], concentration=1, condition_on=14, draws=500, random_seed=1
+    )

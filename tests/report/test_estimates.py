@@ -13,7 +13,7 @@ from bayesmc.report.estimates import Estimates
 
 
 def test_intervals_of_a_chain_are_beta_quantiles(wind):
-    estimates = Estimates.of(bmc.MC(1).sample(wind, random_seed=1), with_fit=True)
+    estimates = Estimates.of(bmc.MC(1, concentration=1).sample(wind, random_seed=1), with_fit=True)
     cells = estimates.transitions(estimates.commonest(16), 6)
     series = wind.to_lists()[0]
     pairs = Counter(pairwise(series))
@@ -38,7 +38,7 @@ def test_largest_differences_match_a_search_by_hand(text):
         max(abs(triples[c + s] / n - (triples[c + s] + 1) / (n + m)) for s in set(text))
         for c, n in totals.items()
     ]
-    post = bmc.MC(2).sample(text, draws=10, random_seed=1)
+    post = bmc.MC(2, concentration=1).sample(text, draws=10, random_seed=1)
     cells, searched = Estimates.of(post, with_fit=True).largest_differences(3)
     found = abs(cells.point - cells.spread.mean)[:, 0]
     np.testing.assert_allclose(found, sorted(widest, reverse=True)[:3], atol=1e-12)

@@ -50,7 +50,7 @@ def test_the_verdict_comes_first_and_the_rest_in_order(comparison, report):
 
 
 def test_a_large_difference_comes_with_its_count(report):
-    text = report(bmc.compare("a" * 50 + "ba" * 3, ["MC1"], **QUICK))
+    text = report(bmc.compare("a" * 50 + "ba" * 3, ["MC1"], concentration=1, **QUICK))
     assert "b → a 3 of 3 1.00 0.80" in text or "b → b 0 of 3 0.00 0.20" in text
 
 

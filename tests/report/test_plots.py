@@ -27,7 +27,7 @@ def test_the_bic_plot_puts_the_lowest_first(comparison):
 def test_sensitivity_and_parameters_follow_the_tables(comparison):
     lines = comparison.plot_sensitivity().lines
     np.testing.assert_array_equal(lines[0].get_ydata(), comparison.sensitivity.loc["MC1"])
-    assert set(lines[2].get_ydata()) == {comparison.table["elpd_loo"]["MTD2"]}
+    assert len(lines) == 2  # MTD2 ran under one prior only.
     nominal, effective = comparison.plot_parameters().lines
     assert list(nominal.get_xdata()) == [12, 48, 13]
     np.testing.assert_array_equal(effective.get_xdata(), comparison.table["p_loo"])
@@ -75,7 +75,10 @@ def test_the_graph_of_a_higher_order_averages_over_the_older_states():
 
 
 def test_marginals_follow_the_reweighted_draws():
-    post, given = bmc.MC(1).sample("aabbab", random_seed=1), dict.fromkeys(range(12), "a")
+    post, given = (
+        bmc.MC(1, concentration=1).sample("aabbab", random_seed=1),
+        dict.fromkeys(range(12), "a"),
+    )
     ax = post.plot_marginals(14, given=given, states=["a"])
     # The row of a is Beta(2, 3) after the data, and Beta(13, 3) after the evidence too.
     assert ax.lines[0].get_ydata()[12] == pytest.approx(13 / 16, abs=0.03)

@@ -20,7 +20,11 @@ def sample(**settings):
 
 
 def test_separate_groups_differ_as_two_beta_variables_do():
-    row = sample(by="sequence").group_difference("north", "south", prob=0.8).loc["b", "a"]
+    row = (
+        sample(by="sequence", concentration=1)
+        .group_difference("north", "south", prob=0.8)
+        .loc["b", "a"]
+    )
     rng = np.random.default_rng(0)
     gap = beta(10, 1).rvs(10**5, rng) - beta(10, 11).rvs(10**5, rng)
     expected = [gap.mean(), gap.std(), *np.quantile(gap, [0.1, 0.9]), (gap > 0).mean(), 9, 19]
@@ -56,8 +60,7 @@ def test_a_mixture_s_groups_differ_over_all_its_components():
     frame = pd.DataFrame(rng.integers(2, size=(40, 12))).assign(g=list("xy") * 20)
     data = bmc.read(frame, columns="0:11")
     post = bmc.Mixture(bmc.MC(1, by="g"), 2).sample(data, 300, random_seed=1)
-    mixed = (post.params["weights"] * post.params["transition"]).sum("component")
-    gap = mixed.sel(context="g=x, 1") - mixed.sel(context="g=y, 1")
+    gap = post.predict([1], g="x") - post.predict([1], g="y")
     table = post.group_difference("x", "y").loc[1]
     np.testing.assert_allclose(table["mean"], gap.mean(["chain", "draw"]))
     np.testing.assert_allclose(table["sd"], gap.std(["chain", "draw"]))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import bayesmc as bmc
+from bayesmc.comparison.options import Options
 from bayesmc.storage import archive, format_1
 from tests.storage.samples import MODELS, answers
 
@@ -25,20 +26,24 @@ def test_a_file_gives_the_answers_that_it_gave_when_it_was_saved(folder, name, t
     for result in (saved, bmc.load(tmp_path / "again.nc")):
         found = answers(result)
         for key, expected in SAVED[folder, name].items():
+            # Format 1's mixtures did not weigh their components by who is in a state.
+            if folder == "format_1" and name.startswith("mixture") and key.startswith("predict"):
+                continue
             np.testing.assert_allclose(found[key], expected, rtol=1e-9, atol=1e-12, err_msg=key)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_file_of_format_1_holds_its_model(name):
-    assert bmc.load(HERE / "format_1" / f"{name}_fit.nc").model == MODELS[name]
+    flat = Options(concentration=1).with_prior(MODELS[name])
+    assert bmc.load(HERE / "format_1" / f"{name}_fit.nc").model == flat
 
 
 def test_the_migration_writes_down_the_defaults_of_format_1():
     def model(name):
         return format_1.migrate(archive.read(HERE / "format_1" / f"{name}_fit.nc")[0])["model"]
 
-    settings = {"order": 1, "by": "dose", "concentration": 1, "pooling": "none"}
-    assert model("mc_by_dose") == {"family": "MC", "settings": settings, "groups_read_at": "next"}
+    settings = {"order": 1, "by": "dose", "concentration": 1}
+    assert model("mc_by_dose") == {"family": "MC", "settings": settings}
     mixture = model("mixture")["settings"]
     assert (mixture["weight_concentration"], mixture["model"]["settings"]["concentration"]) == (
         1,

@@ -17,7 +17,6 @@ from bayesmc.inference.draws import Draws, Sampling, Values
 from bayesmc.models.estimator import Estimator, Observed
 from bayesmc.models.hierarchy.tree import Tree
 from bayesmc.models.row_predictors import StoredRowsPredictor
-from bayesmc.models.row_prior import RowPrior
 from bayesmc.results.predictor import Predictor, Variables
 
 if TYPE_CHECKING:
@@ -59,20 +58,22 @@ class HierarchyEstimator(Estimator):
         self.parent_levels, self.strength_per_lag = parent_levels, strength_per_lag
         self.parents = parent_levels(counts.lags)
         self.levels = [*self.parents, Level("transition", "context", counts.keys)]
-        self.top_prior = RowPrior(model, counts)
-        self.learns_concentration = model.concentration == "learn"
+        # The data outweigh a flat prior on one top row, but need not on a row for each context.
+        self.learns_concentration = model.concentration == "learn" or (
+            model.concentration is None and bool(self.levels[0].keys)
+        )
 
     @cached_property
     def tree(self) -> Tree:
         """The prior medians of the strengths are those of flat rows."""
-        base, mass, _ = self.top_prior.at_cells(Cells.of(self.counts))
+        base, mass = self.row_prior.at_cells(Cells.of(self.counts))
         centre = np.full(len(self.levels), log(self.space.n_to))
         centre[0] = 0 if self.learns_concentration else nan
         return Tree.of(self.counts, [level.keys for level in self.levels], base, mass, centre)
 
     @cached_property
     def allowed(self) -> Bools | None:
-        return self.top_prior.allowed(self.counts.contexts)
+        return self.row_prior.allowed(self.counts.contexts)
 
     def coords(self, dims: Iterable[str]) -> dict[str, Any]:
         coords = super().coords(dims := list(dims))
@@ -95,12 +96,15 @@ class HierarchyEstimator(Estimator):
         return named
 
     def check(self) -> None:
-        self.top_prior.at(self.counts.contexts[:1])
+        self.row_prior.at(self.counts.contexts[:1])
         if (size := len(self.counts.count) * len(self.levels)) > MAX_CELLS:
             raise InputError(
                 f"{self.model.name} is too large to hold for these data: its levels have up to "
                 f"{size:,} cells, and the limit is {MAX_CELLS:,}. Try a lower order, or MC."
             )
+
+    def describe_prior(self) -> str:
+        return "Dirichlet rows, whose prior is learned with them"
 
     def why_no_fit(self) -> str | None:
         if self.knows_prior:
@@ -192,5 +196,5 @@ class HierarchyEstimator(Estimator):
         if self.parents or not self.knows_prior:
             return super().log_evidence()
         best, factor = log_occam_factor(self.tree) if self.learns_concentration else (1, 0)
-        own, total, _ = self.top_prior.at_cells(Cells.of(self.counts))
+        own, total = self.row_prior.at_cells(Cells.of(self.counts))
         return conjugate.log_evidence(self.counts, best * own, best * total) + factor

@@ -12,7 +12,8 @@ from bayesmc.errors import InputError
 from bayesmc.inference.convergence import diagnose
 from bayesmc.inference.draws import Sampling, Values
 from bayesmc.models.hierarchy import kernels
-from bayesmc.models.hierarchy.tree import SPREAD, Tree
+from bayesmc.models.hierarchy.tree import Tree
+from bayesmc.models.suffixes import SPREAD
 from bayesmc.parallel import thread_map
 from bayesmc.progress import progress
 

@@ -12,7 +12,8 @@ from numpy.random import Generator
 
 from bayesmc.arrays import Floats, Ints
 from bayesmc.jit import jit
-from bayesmc.models.hierarchy.tree import SPREAD, Franchise, Layout
+from bayesmc.models.hierarchy.tree import Franchise, Layout
+from bayesmc.models.suffixes import REACH, SPREAD
 from bayesmc.splitmix import GOLDEN, mix
 
 _kernel = jit(nogil=True, error_model="numpy")
@@ -21,8 +22,6 @@ _inlined = njit(inline="always", error_model="numpy")
 # The arguments of `log_density` after the first.
 type Given = tuple[Franchise, int, Floats, Ints, Ints]
 
-# A log strength stays this close to its prior mean, which is ten standard deviations.
-REACH = 10 * SPREAD
 # Up to this many coin flips cost less than a binomial draw.
 _FLIPS = 128
 # A log strength whose slice is narrower than this is near enough to normal for overrelaxation.

@@ -21,7 +21,7 @@ class Rows(NamedTuple):
 
 
 class TreeObservations(Observations):
-    """Adds `levels`, from the top down to the leaves."""
+    """Adds `levels`, from the top down to the leaves, and whether it `learns_concentration`."""
 
     def __init__(self, estimator: Any, observed: Callable[[], Ints] | None) -> None:
         tree = estimator.tree
@@ -31,12 +31,12 @@ class TreeObservations(Observations):
             "sample and fit work without them; or try a lower order.",
         )
         super().__init__(estimator, observed)
-        self.levels = []
+        self.learns_concentration, self.levels = estimator.learns_concentration, []
         for depth, level in enumerate(estimator.levels):
             leaf = tree.first_leaf(depth)
             contexts = self.counts.contexts[leaf]
             parent = tree.rows_at(max(0, depth - 1), contexts)
-            allowed = estimator.top_prior.allowed(contexts)
+            allowed = estimator.row_prior.allowed(contexts)
             self.levels.append(Rows(level.name, (level.dim, "to_state"), allowed, leaf, parent))
 
     def _dims(self) -> list[str]:

@@ -8,13 +8,11 @@ import numpy as np
 
 from bayesmc.arrays import (
     ALL,
-    BLOCK,
     DrawIndex,
     Floats,
     Ints,
     blocks,
     evenly_spaced,
-    log,
     normalised,
     ranges,
 )
@@ -45,9 +43,9 @@ class HierarchyPredictor(Predictor):
 
     def __init__(self, estimator: Any, draws: Draws) -> None:
         super().__init__(estimator, draws)
-        self.tree, self.top_prior = estimator.tree, estimator.top_prior
+        self.tree, self.top_prior = estimator.tree, estimator.row_prior
         self.depth, self.states = len(estimator.levels), draws.latent["states"]
-        self.covers_new_groups = bool(self.model.groups and estimator.parents)
+        self.pools_groups = bool(self.model.groups and estimator.parents)
 
     def transition_probs(
         self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
@@ -117,12 +115,10 @@ class HierarchyPredictor(Predictor):
 
     def prior_share(self, contexts: Ints) -> Floats:
         """What a row borrows from its parents is data; only the top rows' prior counts here."""
-        return self.top_prior.zero_where_certain(self._means(contexts, self.depth)[1], contexts)
+        return self._means(contexts, self.depth)[1] * (self.top_prior.n_allowed(contexts) > 1)
 
     def log_predictive(self, cells: Cells) -> Floats:
-        parts = cells.split(BLOCK // self.space.n_to)
-        means = [self.mean_probs(part.contexts)[part.row, part.target] for part in parts]
-        return log(np.concatenate(means))
+        return self._log_means(cells)
 
     @cached_property
     def pointwise(self) -> Pointwise:

@@ -10,7 +10,8 @@ from bayesmc.arrays import Floats, Ints
 from bayesmc.inference.draws import Values
 from bayesmc.models.hierarchy import kernels
 from bayesmc.models.hierarchy.gibbs import as_latent
-from bayesmc.models.hierarchy.tree import SPREAD, Tree
+from bayesmc.models.hierarchy.tree import Tree
+from bayesmc.models.suffixes import REACH, SPREAD
 
 # Each round passes counts up the tree and strengths down it. They have settled after a few.
 _ROUNDS = 8
@@ -82,7 +83,7 @@ def _best(centre: float, count: Floats, row: Ints, a: Floats, mass: Floats, doub
         cells, rows = gammaln(own + count) - gammaln(own), gammaln(whole + total) - gammaln(whole)
         return rows.sum() - cells.sum() + ((x - centre) / SPREAD) ** 2 / 2
 
-    bounds = (centre - kernels.REACH, centre + kernels.REACH)
+    bounds = (centre - REACH, centre + REACH)
     return np.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-4}).x)
 
 
@@ -95,7 +96,7 @@ def _flat_density(tree: Tree) -> Callable[[float], float]:
 
 def _peak(tree: Tree) -> float:
     density = _flat_density(tree)
-    grid = tree.centre[0] + np.arange(1 - kernels.REACH, kernels.REACH)
+    grid = tree.centre[0] + np.arange(1 - REACH, REACH)
     best = max(grid, key=density)
     return minimize_scalar(lambda x: -density(x), bounds=(best - 1, best + 1)).x
 
@@ -108,8 +109,8 @@ def log_occam_factor(tree: Tree) -> tuple[float, float]:
     top, steps = density(peak), np.geomspace(1e-3, 10, 9)
     area = quad(
         lambda x: np.exp(density(x) - top),
-        peak - kernels.REACH,
-        peak + kernels.REACH,
+        peak - REACH,
+        peak + REACH,
         points=peak + np.concatenate([-steps, steps]),
         epsrel=1e-5,
     )[0]

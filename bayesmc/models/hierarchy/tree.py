@@ -16,9 +16,7 @@ from bayesmc.arrays import Floats, Ints
 from bayesmc.data.counts import Counts
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.windows import Key
-
-# The prior standard deviation of a log strength.
-SPREAD = 2.0
+from bayesmc.models.suffixes import Suffixes
 
 
 class Layout(NamedTuple):
@@ -54,7 +52,7 @@ class Tree:
     `centre` [level] is the prior mean of each log strength, and NaN where it is fixed at 1.
     """
 
-    levels: list[Counts]
+    suffixes: Suffixes
     layout: Layout
     centre: Floats
 
@@ -66,11 +64,10 @@ class Tree:
 
         `base` and `mass` [cell] hold the base's entry and sum above each cell of `counts`.
         """
-        levels, top = [counts], np.arange(len(counts.count))
-        places: list[Ints] = []
-        for fewer in keys[-2::-1]:
-            level, place = levels[0].project(fewer)
-            levels, places, top = [level, *levels], [place, *places], place[top]
+        suffixes, top = Suffixes(counts, keys), np.arange(len(counts.count))
+        levels, places = suffixes.levels, suffixes.places
+        for place in places[::-1]:
+            top = place[top]
         first_node = np.cumsum([0, *(len(level.contexts) for level in levels)])
         first_cell = np.cumsum([0, *(len(level.count) for level in levels)])
         below = np.empty(len(levels[0].count), dtype=int)
@@ -87,7 +84,11 @@ class Tree:
             np.concatenate([level.count for level in levels]).astype(np.int64),
             values,
         )
-        return cls(levels, layout, centre)
+        return cls(suffixes, layout, centre)
+
+    @property
+    def levels(self) -> list[Counts]:
+        return self.suffixes.levels
 
     @cached_property
     def target(self) -> Ints:
@@ -135,13 +136,7 @@ class Tree:
         n (strength + 1) / (n + strength) observations of the parent would. Unlike tables, these
         keep the share of each next state, and so the flows that long-run answers rest on.
         """
-        layout, counts = self.layout, self.layout.count.astype(float)
-        for level in range(len(self.levels) - 1, 0, -1):
-            above, first, last = layout.first_cell[level - 1 : level + 2]
-            own, row = counts[first:last], self.levels[level].row
-            worth = (strength[level] + 1) / (np.bincount(row, own) + strength[level])
-            counts[above:first] = np.bincount(layout.parent[first:last] - above, own * worth[row])
-        return counts
+        return np.concatenate([level.count for level in self.suffixes.effective_levels(strength)])
 
     @cached_property
     def franchise(self) -> Franchise:

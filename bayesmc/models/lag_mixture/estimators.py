@@ -6,12 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesmc.arrays import Floats, check_size, log
+from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
+from bayesmc.inference.criteria import Pointwise, log_mean
 from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.inference.em import major_modes
 from bayesmc.inference.formula import Contexts
+from bayesmc.models.default_prior import LEAST_FOR_NUTS, best_concentration
 from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes, Observed
 from bayesmc.models.formula_predictor import FormulaPredictor
 from bayesmc.models.lag_mixture.em import lag_modes, matrix_entries
+from bayesmc.models.row_prior import Scale
 from bayesmc.results.predictor import Predictor, Variables
 
 if TYPE_CHECKING:
@@ -19,7 +24,9 @@ if TYPE_CHECKING:
 
 # The entries of a matrix, where weights may be negative.
 MAX_SIGNED = 10_000
-# MTDg's convergence is judged on about this many next-state probabilities.
+# Past this many entries, Gibbs is quicker than NUTS under any prior.
+_MOST_FOR_NUTS = 1000
+# Convergence is judged on about this many next-state probabilities.
 _MONITORED = 2000
 # Along a ridge of more standard errors than this, its curve slows plain NUTS.
 _LONG_RIDGE = 15
@@ -28,15 +35,60 @@ _LONG_RIDGE = 15
 class MTDPredictor(FormulaPredictor):
     weights_name = "weights"
 
+    def __init__(self, estimator: Estimator, draws: Draws) -> None:
+        super().__init__(estimator, draws)
+        if draws.method == "gibbs":
+            self.loo_method = "integrated"
 
-class MTDEstimator(Estimator):
-    """EM from many starts, since the likelihood has local maxima."""
+    @cached_property
+    def pointwise(self) -> Pointwise:
+        """Under a sparse prior, importance sampling would flatter each move that occurs once."""
+        if self.draws.method != "gibbs":
+            return super().pointwise
+        parts = self.map_log_likelihood(Cells.of(self.counts), lambda t: (log_mean(t), t.var(1)))
+        lppd, p_waic = map(np.concatenate, zip(*parts, strict=True))
+        return Pointwise(self.draws.latent["loo"], lppd, p_waic, np.full(len(lppd), np.nan))
 
-    n_random_starts = 7
-    flat_settings = {"concentration": 1.0, "weight_concentration": 1.0, "sparse": False}
+    def monitored(self) -> Floats:
+        """Of a large matrix, the largest entries."""
+        rows = self.draws.values["transition"].reshape(self.size, -1)
+        largest = np.sort(np.argsort(-rows.mean(axis=0))[:_MONITORED])
+        return np.hstack([rows[:, largest], self.draws.values["weights"]])
+
+
+class LagMixtureEstimator(Estimator):
+    """EM for the MAP. The Gibbs sampler takes over where NUTS would be slow."""
+
+    takes_concentration = True
 
     def check(self) -> None:
-        _check_table(self)
+        # EM holds ten such tables.
+        size = 10 * len(self.model.lags) * self.space.n_from * self.space.n_to
+        check_size(f"Fitting {self.model.name}", size, "Try fewer lags, or MC(1).")
+
+    def choose_scale(self) -> Scale:
+        return best_concentration(self.counts.project(self.counts.lags[:1])[0])
+
+    def default_sampler(self) -> str:
+        rows = self.priors["transition"]
+        if self.knows_prior and (rows.min() < LEAST_FOR_NUTS or rows.size > _MOST_FOR_NUTS):
+            return "gibbs"
+        return super().default_sampler()
+
+    def draw(self, method: str, sampling: Sampling) -> Draws:
+        if method != "gibbs":
+            return super().draw(method, sampling)
+        from bayesmc.models.lag_mixture.gibbs import gibbs
+
+        starts = major_modes(self.modes(1.0))
+        return gibbs(self.model.name, self.counts, self.priors, starts, sampling)
+
+
+class MTDEstimator(LagMixtureEstimator):
+    """EM starts from many points, since the likelihood has local maxima."""
+
+    sample_methods = ("nuts", "gibbs")
+    n_random_starts = 7
 
     def modes(self, extra: float = 0.0) -> Modes:
         return lag_modes(self.model, self.counts, self.priors, extra, self.n_random_starts)
@@ -96,7 +148,7 @@ class SignedMTDEstimator(MTDEstimator):
         raise InputError(self.why_no_posterior())
 
 
-class MTDgPredictor(FormulaPredictor):
+class MTDgPredictor(MTDPredictor):
     """Its parameters are not identified, so it reports and monitors what is."""
 
     weights_name = "contribution"
@@ -127,24 +179,22 @@ class MTDgPredictor(FormulaPredictor):
         return [self._describe("contributions", ("lag",), self.contribution)]
 
 
-class MTDgEstimator(Estimator):
+class MTDgEstimator(LagMixtureEstimator):
     """NUTS, which "lifted" runs along a straightened ridge; "adaptive" does if that is long."""
 
-    sample_methods = ("adaptive", "lifted", "nuts")
+    sample_methods = ("adaptive", "lifted", "nuts", "gibbs")
     n_random_starts = 1
-    flat_settings = {"concentration": 1.0, "weight_concentration": 1.0}
-
-    def check(self) -> None:
-        _check_table(self)
 
     def modes(self, extra: float = 0.0) -> Modes:
         # The likelihood is concave in weight × transition, so only a prior makes more modes.
-        is_flat = not extra and self.model.concentration == self.model.weight_concentration == 1
+        is_flat = not extra and all((prior == 1).all() for prior in self.priors.values())
         n_random = None if is_flat else self.n_random_starts
         return lag_modes(self.model, self.counts, self.priors, extra, n_random)
 
     def draw(self, method: str, sampling: Sampling) -> Draws:
-        if method != "nuts" and min(len(self.model.lags), self.space.n_to) > 1:
+        if method in ("nuts", "gibbs"):
+            return super().draw(method, sampling)
+        if min(len(self.model.lags), self.space.n_to) > 1:
             from bayesmc.models.lag_mixture.lifted import Ridge
 
             ridge = Ridge(self)
@@ -157,10 +207,3 @@ class MTDgEstimator(Estimator):
 
     def n_params(self, predictor: Predictor, convention: str) -> int:
         return (self.space.n_to - 1) * (1 + len(self.model.lags) * (self.space.n_from - 1))
-
-
-def _check_table(estimator: Estimator) -> None:
-    model, space = estimator.model, estimator.space
-    # EM holds ten such tables.
-    size = 10 * len(model.lags) * space.n_from * space.n_to
-    check_size(f"Fitting {model.name}", size, "Try fewer lags, or MC(1).")

@@ -12,10 +12,12 @@ from bayesmc.arrays import check_size
 from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws, Sampling
+from bayesmc.models.default_prior import LEAST_FOR_NUTS, best_concentration
 from bayesmc.models.estimator import MOST_STARTS, PAPER_ZERO, Estimator, Modes, Observed
 from bayesmc.models.mixture.em import component_order, mixture_modes
 from bayesmc.models.mixture.patterns import Patterns
 from bayesmc.models.mixture.predictor import MixturePredictor
+from bayesmc.models.row_prior import Scale
 from bayesmc.results.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ class MixtureEstimator(Estimator):
     """EM from many starts, and NUTS with the components summed out and then relabelled."""
 
     n_random_starts = 8
-    flat_settings = {"concentration": 1.0, "weight_concentration": 1.0}
+    takes_concentration = True
 
     @cached_property
     def patterns(self) -> Patterns:
@@ -39,9 +41,8 @@ class MixtureEstimator(Estimator):
     def _component(self) -> Estimator:
         return self.model.model.estimator(self.context_counts)
 
-    @property
-    def has_fixed_prior(self) -> bool:
-        return self.knows_prior
+    def choose_scale(self) -> Scale:
+        return best_concentration(self.context_counts, LEAST_FOR_NUTS)
 
     def coords(self, dims: Iterable[str]) -> dict[str, Any]:
         return super().coords(dims) | {"component": range(self.model.components)}

@@ -14,7 +14,8 @@ from bayesmc.models.estimator import Estimator
 from bayesmc.models.mc import MC
 from bayesmc.models.mixture.estimator import MixtureEstimator
 from bayesmc.models.names import as_model
-from bayesmc.models.settings import as_concentration
+from bayesmc.models.row_prior import RowPrior
+from bayesmc.models.settings import as_weight_concentration
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -58,11 +59,11 @@ class Mixture(Model):
         if type(chain) is not MC or chain._learns_prior or SEQUENCE in chain.groups:
             raise InputError(
                 f"A mixture's components cannot be {chain.name}. Use an MC of any order, with a "
-                'fixed concentration and no pooling, such as MC(1) or MC(0, by="position").'
+                'prior that is not learned, such as MC(1) or MC(0, by="position").'
             )
         super().__init__(lags=chain.lags)
         self.model, self.components = chain, whole_number("components", components, 1)
-        self.weight_concentration = as_concentration(weight_concentration, "weight_concentration")
+        self.weight_concentration = as_weight_concentration(weight_concentration)
         if not isinstance(self.weight_concentration, float):
             raise InputError("Components are interchangeable, so weight_concentration is a number.")
         self.concentration, self.groups = chain.concentration, chain.groups
@@ -73,7 +74,7 @@ class Mixture(Model):
 
         from bayesmc.models.observations import with_zeros
 
-        prior = self._priors(data.counts)
+        prior = data.priors
         with pm.Model(coords=data.coords) as model:
             rows = pm.Dirichlet.dist(prior["transition"])
             transition = with_zeros("transition", rows, data.allowed, DIMS)
@@ -85,10 +86,10 @@ class Mixture(Model):
         # With a term per sequence, `contexts` gives the log-likelihood [sequence, component].
         return logsumexp(contexts(transition) + xp.log(weights), -1, xp)[:, 0]
 
-    def _priors(self, counts: Counts) -> Values:
-        rows = self.model._priors(counts)["transition"]
+    def _priors(self, rows: RowPrior) -> Values:
+        each = rows.at_fitted()
         return {
-            "transition": np.broadcast_to(rows, (self.components, *rows.shape)),
+            "transition": np.broadcast_to(each, (self.components, *each.shape)),
             "weights": np.full(self.components, self.weight_concentration),
         }
 

@@ -16,7 +16,7 @@ from bayesmc.models.mixture.patterns import Patterns, log_joint
 from bayesmc.models.row_predictors import StoredRowsPredictor
 from bayesmc.models.user_values import check_probabilities
 from bayesmc.parallel import thread_map
-from bayesmc.results.predictor import Predictor
+from bayesmc.results.predictor import VANISHING, Predictor
 
 _MOST_SHOWN = 12
 
@@ -47,10 +47,21 @@ class MixturePredictor(Predictor):
     ) -> Floats:
         return self.components[component].transition_probs(contexts, draws)
 
-    def mean_probs(self, contexts: Ints) -> Floats:
-        pairs = zip(self.components, self.component_weights.T, strict=True)
-        means = [own.mean_probs(contexts, weights) for own, weights in pairs]
-        return np.average(means, axis=0, weights=self.component_weights.mean(axis=0))
+    def log_visits(self, contexts: Ints) -> Floats:
+        return self._log_visits[:, self.context_counts.find(contexts)]
+
+    @cached_property
+    def _log_visits(self) -> Floats:
+        """At the mean parameters [component, context], and last 0 for one that never occurs."""
+        patterns, values = self.estimator.patterns, self.draws.values
+        # In one memory order, a loaded result sums to the very same numbers.
+        rows, weights = (
+            np.ascontiguousarray(values[n]).mean(axis=0) for n in self.model.parameters
+        )
+        joint = log_joint(patterns.counts, log(rows), log(weights))
+        members = softmax(joint, axis=0) * patterns.repeats + VANISHING
+        visits = (members @ patterns.counts).reshape(rows.shape).sum(axis=2)
+        return np.pad(log(visits / members.sum(axis=1, keepdims=True)), ((0, 0), (0, 1)))
 
     def prior_share(self, contexts: Ints) -> Floats:
         """As if the components shared each context's observations equally."""

@@ -1,5 +1,6 @@
 """Plots of a chain: its graph, its marginals over time, and sequences that it simulates."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -133,7 +134,7 @@ def _one_step(chain: GroupChain, codes: Ints) -> tuple[Floats, str]:
         matrix[leaves, : space.n_to] = dynamics.mean().transition_probs(contexts, slice(1), 0)[0]
         return matrix[:, codes], ""
     length = min(dynamics.n_positions or 10**9, max(500, 10 * chain.dynamics.order))
-    mean = GroupChain(dynamics.mean(), chain.groups)
+    mean = GroupChain(dynamics.steady().mean(), chain.groups)
     pairs = Counts(paths.simulate(mean, length, max(1, _SIMULATED // length), None, None, 0), 1)
     table = pairs.dense(pairs.find(codes[:, None]))
     matrix[:, : space.n_to] = table / table.sum(axis=1, keepdims=True).clip(1)
@@ -183,7 +184,7 @@ def _affordable(chain: GroupChain) -> GroupChain:
             "This chain has too many contexts to follow for each draw. Plot the marginals of its "
             "fit, which have no bands, or use a lower order."
         )
-    return GroupChain(dynamics.thinned(max(_FEWEST_DRAWS, 10**7 // each)), chain.groups)
+    return replace(chain, dynamics=dynamics.thinned(max(_FEWEST_DRAWS, 10**7 // each)))
 
 
 def plot_carpet(

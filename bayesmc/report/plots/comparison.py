@@ -5,8 +5,8 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
+from bayesmc.comparison.noise import LEAST_DIFFERENCE
 from bayesmc.comparison.result import Comparison
-from bayesmc.comparison.verdict import LEAST_DIFFERENCE
 from bayesmc.report import ranking
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import BLUE, GREY, PALETTE
@@ -40,10 +40,8 @@ def plot_sensitivity(result: Comparison, ax: Axes | None) -> Axes:
     frame = ranking.by_concentration(result)
     ax, key = canvas.panel(ax), []
     for (name, row), color, marker in zip(frame.iterrows(), cycle(PALETTE[:7]), cycle("osD^vP")):
-        varied = name in result.sensitivity.index
-        style = f"-{marker}" if varied else "--"
-        (line,) = ax.plot(row.index, row.to_numpy(), style, color=color, markersize=5)
-        key.append((line, name if varied else f"{name} (not varied)"))
+        (line,) = ax.plot(row.index, row.to_numpy(), f"-{marker}", color=color, markersize=5)
+        key.append((line, name))
     ax.set_xscale("log")
     ax.set_xticks(frame.columns, [f"{level:.3g}" for level in frame.columns])
     ax.set_xticks([], minor=True)
