@@ -59,7 +59,7 @@ def _effective_draws(title: str, data: bmc.Sequences, scratch: Path) -> Iterator
         # On a busy machine the baseline is charged only for the time that it had a core.
         spent = other.last_json["sampling_seconds"] * min(1, other.cpu_seconds / other.seconds)
         theirs = other.last_json["min_ess"] / spent
-        model = as_model(name)
+        model = as_model(name).replace(concentration=1)  # the baseline's prior
         seconds, post = best_of(1, lambda m=model: m.sample(data, random_seed=1, progressbar=False))
         assert post.converged
         ours = min(float(values.min()) for values in az.ess(post.params).values()) / seconds

@@ -16,6 +16,7 @@ CHAINS = [
     (1, 4, 1, 300),
     (1, 20, 0.1, 1000),
     (1, 50, 0.05, 2000),
+    (2, 4, 0.05, 500),
     (2, 5, 0.3, 500),
     (2, 8, 0.1, 1000),
     (3, 3, 1, 300),
@@ -23,7 +24,9 @@ CHAINS = [
 ]
 
 
-def coverage(order: int, states: int, concentration: float, length: int, runs: int) -> float:
+def coverage(
+    order: int, states: int, concentration: float, length: int, runs: int, slack: float = 0
+) -> float:
     """How often the 90% interval holds the true probability, in the contexts that occur."""
     rng, covered = np.random.default_rng(0), []
     for _ in range(runs):
@@ -32,13 +35,14 @@ def coverage(order: int, states: int, concentration: float, length: int, runs: i
         post = bmc.MC(order).sample(data, draws=100, random_seed=rng)
         low, high = np.quantile(post.params["transition"], [0.05, 0.95], axis=(0, 1))
         truth = tensor[*post.counts.contexts.T]
-        covered.append(((low <= truth) & (truth <= high)).mean())
+        covered.append(((low - slack <= truth) & (truth <= high + slack)).mean())
     return float(np.mean(covered))
 
 
 if __name__ == "__main__":
-    print("| order | states | true rows' concentration | length | 90% coverage |")
-    print("|--:|--:|--:|--:|--:|")
+    print("| order | states | true rows' concentration | length | 90% coverage | to within 0.001 |")
+    print("|--:|--:|--:|--:|--:|--:|")
     for chain in CHAINS:
-        share = coverage(*chain, runs=int(sys.argv[1]) if sys.argv[1:] else 200)
-        print(f"| {' | '.join(f'{x:,}' for x in chain)} | {share:.1%} |", flush=True)
+        runs = int(sys.argv[1]) if sys.argv[1:] else 1000 if chain[1] < 8 else 100
+        shares = [f"{coverage(*chain, runs, slack):.1%}" for slack in (0, 0.001)]
+        print(f"| {' | '.join(f'{x:,}' for x in chain)} | {' | '.join(shares)} |", flush=True)

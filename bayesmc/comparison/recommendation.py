@@ -67,7 +67,7 @@ def on_longer_memory(order: int, compared: list[Model], search: Search | None) -
     """How sure the memory is from above."""
     deepest = max(search.deepest if search else 0, *(model.order for model in compared))
     if deepest > order:
-        return [f"No longer memory, up to {pluralise(deepest, 'step')}, predicts clearly better."]
+        return [f"Longer memories, up to {pluralise(deepest, 'step')}, gain no more than noise."]
     if search is None:
         return ["No model with a longer memory was compared."]
     return [

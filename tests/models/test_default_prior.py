@@ -165,7 +165,7 @@ def test_leaving_out_a_sequence_rebuilds_the_prior_without_it():
 
 @pytest.mark.parametrize("family", [bmc.MTD, bmc.MTDg])
 def test_gibbs_is_exact_against_a_sum_over_every_deal(family):
-    text, alpha = "aabcabbca", 0.2
+    text, alpha = "aabcabbca", 0.09
     steps = [["abc".index(s) for s in text[i : i + 3]] for i in range(len(text) - 2)]
 
     def evidence(steps):
@@ -190,7 +190,7 @@ def test_gibbs_is_exact_against_a_sum_over_every_deal(family):
 
 def test_nuts_stays_the_default_where_it_is_quick_and_is_there_on_request(wind):
     assert bmc.MTD(2).sample(wind, 200).method == "nuts"
-    assert bmc.MTD(2, concentration=0.2).sample(wind, 200, method="nuts").method == "nuts"
+    assert bmc.MTD(2, concentration=0.09).sample(wind, 200, method="nuts").method == "nuts"
 
 
 @pytest.fixture(scope="module")

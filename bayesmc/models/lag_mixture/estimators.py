@@ -1,7 +1,7 @@
 """How MTD and MTDg are fitted, sampled and summarised."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from bayesmc.inference.criteria import Pointwise, log_mean
 from bayesmc.inference.draws import Draws, Sampling, Values
 from bayesmc.inference.em import major_modes
 from bayesmc.inference.formula import Contexts
-from bayesmc.models.default_prior import LEAST_FOR_NUTS, best_concentration
+from bayesmc.models.default_prior import best_concentration
 from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes, Observed
 from bayesmc.models.formula_predictor import FormulaPredictor
 from bayesmc.models.lag_mixture.em import lag_modes, matrix_entries
@@ -60,6 +60,8 @@ class LagMixtureEstimator(Estimator):
     """EM for the MAP. The Gibbs sampler takes over where NUTS would be slow."""
 
     takes_concentration = True
+    # Below this concentration, Gibbs is the quicker.
+    least_for_nuts: ClassVar[float]
 
     def check(self) -> None:
         # EM holds ten such tables.
@@ -71,7 +73,7 @@ class LagMixtureEstimator(Estimator):
 
     def default_sampler(self) -> str:
         rows = self.priors["transition"]
-        if self.knows_prior and (rows.min() < LEAST_FOR_NUTS or rows.size > _MOST_FOR_NUTS):
+        if self.knows_prior and (rows.min() < self.least_for_nuts or rows.size > _MOST_FOR_NUTS):
             return "gibbs"
         return super().default_sampler()
 
@@ -89,6 +91,7 @@ class MTDEstimator(LagMixtureEstimator):
 
     sample_methods = ("nuts", "gibbs")
     n_random_starts = 7
+    least_for_nuts = 0.1
 
     def modes(self, extra: float = 0.0) -> Modes:
         return lag_modes(self.model, self.counts, self.priors, extra, self.n_random_starts)
@@ -184,6 +187,7 @@ class MTDgEstimator(LagMixtureEstimator):
 
     sample_methods = ("adaptive", "lifted", "nuts", "gibbs")
     n_random_starts = 1
+    least_for_nuts = 0.5
 
     def modes(self, extra: float = 0.0) -> Modes:
         # The likelihood is concave in weight × transition, so only a prior makes more modes.
