@@ -77,6 +77,7 @@ PROCESSES = [
     Process("sequences differ", 0, 3, "dense", 5, 1000),
     Process("change over time", 0, 3, "dense", 300, 20),
     Process("change over time", 0, 4, "sparse", 1, 5000),
+    Process("change over time", 0, 20, "sparse", 1, 2000),
     Process("MC", 1, 2, "dense", 1, 1000),
     Process("MC", 1, 5, "dense", 1, 60),
     Process("MC", 1, 8, "dense", 300, 10, True),

@@ -102,8 +102,8 @@ class Graph:
             )
             raise InputError(
                 f"This question needs every context that the chain can reach, and they are more "
-                f"than {limit:,}, the limit for {n_to:,} states{fewer} a lower order, or estimate "
-                "the answer with simulate, which works at any order."
+                f"than {limit:,}, the limit for {n_to:,} states{fewer} a lower order (--model), "
+                "or estimate the answer with simulate, which works at any order."
             )
 
     def _table(self, dynamics: Dynamics, windows: Ints) -> RowTable:

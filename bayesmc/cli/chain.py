@@ -59,6 +59,8 @@ def _simulate(args: Namespace) -> None:
 def _complete(args: Namespace) -> None:
     result, groups = load_result(args)
     args.start, args.end = result.counts.space.start, result.counts.space.end
+    if args.end:
+        note("This result has an end marker, so each sequence is taken to end where its rows do.")
     data = read_from(args)
     note(f"{data}\n")
     done = result.complete(data, **groups)

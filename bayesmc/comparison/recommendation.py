@@ -12,7 +12,10 @@ from bayesmc.models.base import Model
 
 def simplest(candidates: pd.DataFrame, models: Mapping[str, Model]) -> str:
     """The one with the shortest memory, and then the fewest effective parameters."""
-    return min(candidates.index, key=lambda name: (models[name].order, candidates["p_loo"][name]))
+    orders = candidates.index.map(lambda name: models[name].order)
+    sizes = candidates["p_loo"][orders == orders.min()].sort_values(kind="stable")
+    # Groups that the prior pools entirely cost no parameter, and are still no simpler.
+    return min(sizes.index[sizes < sizes.iloc[0] + 1], key=lambda name: len(models[name].groups))
 
 
 def advice(name: str, model: Model) -> str:
@@ -23,7 +26,7 @@ def advice(name: str, model: Model) -> str:
     elif model.order == len(model.lags):
         read = f"the last {model.order} states"
     else:
-        read = f"the states at lag {join_words(map(str, model.lags))}"
+        read = f"the state{'s' if model.lags[1:] else ''} at lag {join_words(map(str, model.lags))}"
     memory = pluralise(model.order, "step")
     return f"Use {name}: the data show {memory} of memory, so the next state depends on {read}."
 
@@ -68,7 +71,7 @@ def on_longer_memory(order: int, compared: list[Model], search: Search | None) -
     deepest = max(search.deepest if search else 0, *(model.order for model in compared))
     if deepest > order:
         return [f"Longer memories, up to {pluralise(deepest, 'step')}, gain no more than noise."]
-    if search is None:
+    if search is None or not search.limit:
         return ["No model with a longer memory was compared."]
     return [
         f"That is the longest memory tried, so the true one may be longer. The search stopped "

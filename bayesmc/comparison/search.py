@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 
 from bayesmc.arrays import Floats, evenly_spaced
+from bayesmc.comparison.cycles import distant_lag
 from bayesmc.comparison.noise import LEAST_DIFFERENCE, is_clear_gain
 from bayesmc.comparison.options import Options
 from bayesmc.data.counts import Counts, counts_under
@@ -30,7 +31,7 @@ KEPT_BY_LAST_LAG = 0.8
 # From this many sequences on, the comparison shows grouped models even if they lose.
 MANY_SEQUENCES = 10
 # A change over time is sought by cutting long sequences into these numbers of periods.
-N_PERIODS, SHORTEST_PERIOD = (8, 32, 128), 25
+N_PERIODS, SHORTEST_PERIOD = (8, 32), 25
 # Whether sequences differ is first asked of about this many positions, and of at least this many
 # sequences. Past the last limit a row for each sequence would be too large to compare.
 _ASKED_POSITIONS, _ASKED_SEQUENCES, MAX_GROUPED_POSITIONS = 200_000, 1000, 2 * 10**7
@@ -44,11 +45,12 @@ _BRIEF = Sampling(draws=50, tune=50, chains=2, seed=0, progressbar=False)
 
 @dataclass(frozen=True)
 class Search:
-    """The longest lag and the groupings that were tried, and any limit that barred a longer lag."""
+    """The highest order and the groupings that were tried, and any limit that barred a higher."""
 
     deepest: int
     groupings: tuple[str, ...]
     limit: str
+    leader: str = ""  # the model that it ended with
 
 
 def choose_models(
@@ -66,14 +68,19 @@ def choose_models(
             if order > best.order + LOOK_AHEAD or (limit := trials.limit(order)):
                 break
             deepest, best = order, trials.winner(best, order)
-    return _around(best, deepest, trials), Search(deepest, trials.groupings, limit)
+        cyclic = trials.with_cycle(best, deepest)
+        leader = trials.allowing_for_change(best, cyclic)
+    models = [*_around(best if leader is cyclic else leader, deepest, trials), leader]
+    return list(dict.fromkeys(models)), Search(
+        deepest, trials.groupings + trials.periods, limit, leader.name
+    )
 
 
 class Trials:
     """LOO between two models at a time, with the counts and the scores kept for the next pair."""
 
     def __init__(self, data: Sequences | Counts, options: Options) -> None:
-        self.groupings, self.options = _groupings(data), options
+        self.groupings, self.periods, self.options = _groupings(data), _periods(data), options
         self.data = (
             data.expanded() if isinstance(data, Sequences) and SEQUENCE in self.groupings else data
         )
@@ -120,16 +127,39 @@ class Trials:
         for rival in rivals:
             # Groups cost the most, and are not tried at an order that shows no sign of mattering.
             is_due = not rival.groups or order <= best.order + 1
-            if rival != best and is_due and self._is_quick(rival) and self._beats(rival, best):
+            if rival != best and is_due and self._beats(rival, best):
                 best = rival
         return best
 
-    def _is_quick(self, model: Model) -> bool:
-        """Periods multiply the table, which the limit on the order does not allow for."""
-        return (
-            not any(map(period_length, model.keys))
-            or len(self.counts(model.keys).count) <= MAX_CELLS
+    def with_cycle(self, best: Model, deepest: int) -> Model:
+        """`best`, unless a lag past the `deepest` order does clearly better, alone or added."""
+        if isinstance(self.data, Counts) or not (lag := distant_lag(self.data, deepest)):
+            return best
+        both = [*best.lags, lag]
+        for rival in (MC(lags=[lag], by=best.groups), best.replace(lags=both)):
+            counts = self.counts(rival.keys)
+            is_feasible = counts.n_obs >= FEWEST_OBSERVATIONS and len(counts.count) <= MAX_CELLS
+            if is_feasible and rival != best and self._beats(rival, best):
+                best = rival
+        return best
+
+    def allowing_for_change(self, steady: Model, best: Model) -> Model:
+        """`best`, unless a change over time explains the memory of `steady` or adds to it.
+
+        A change that leaves no memory need only be as good. Any other must be clearly better.
+        """
+        changing: Model = MC(0)
+        for order, period in product(range(steady.order + 1), self.periods):
+            if len(self.counts((rival := MC(order, by=period)).keys).count) > MAX_CELLS:
+                break
+            if self._beats(rival, changing):
+                changing = rival
+        if not changing.groups:
+            return best
+        is_chosen = (
+            self._beats(changing, best) if changing.order else not self._beats(best, changing)
         )
+        return changing if is_chosen else best
 
     def _beats(self, rival: Model, best: Model) -> bool:
         keys = ordered_keys([*rival.keys, *best.keys])
@@ -151,26 +181,37 @@ class Trials:
         """The LOO term of each cell of `scored` [cell], from a fit to all that can be scored."""
         counts = self.counts(model.keys, data)
         if (key := (model, data is self.data)) not in self._scores:
-            estimator = self.options.with_prior(model).estimator(counts).scaled()
-            sampler = "exact" if "exact" in estimator.sample_methods else "gibbs"
-            self._scores[key] = estimator.predictor(estimator.draw(sampler, _BRIEF)).pointwise.loo
+            self._scores[key] = _scores(self.options.with_prior(model), counts)
         rows = counts.find(scored.contexts[:, [scored.keys.index(key) for key in model.keys]])
         return self._scores[key][counts.find_cells(rows[scored.row], scored.target)]
+
+
+def _scores(model: Model, counts: Counts) -> Floats:
+    """The log probability of each cell of `counts` when it is left out [cell]."""
+    estimator = model.estimator(counts).scaled()
+    sampler = "exact" if "exact" in estimator.sample_methods else "gibbs"
+    terms = estimator.predictor(estimator.draw(sampler, _BRIEF)).pointwise.loo
+    if not any(map(period_length, model.keys)):
+        return terms
+    # LOO sees the rest of a period, which a forecast cannot, and so would take any passing spell
+    # for a change. The evidence predicts each step from those before it in its period.
+    return terms + (estimator.log_evidence() - counts.count @ terms) / counts.n_obs
 
 
 def _groupings(data: Sequences | Counts) -> tuple[str, ...]:
     """What may pass for memory: sequences that differ, and a change along them."""
     if isinstance(data, Counts):
         return tuple(key for key in (SEQUENCE, POSITION) if key in data.keys)
-    found, longest = [], int(data.lengths.max())
-    if data.n_sequences > 1 and data.state_counts.sum() <= MAX_GROUPED_POSITIONS:
-        found.append(SEQUENCE)
-    if _is_panel(data):
-        found.append(POSITION)
-    if not data.space.end:
-        lengths = [-(-longest // n_periods) for n_periods in N_PERIODS]
-        found += [f"{PERIOD}({length})" for length in lengths if length >= SHORTEST_PERIOD]
-    return tuple(found)
+    is_small = data.state_counts.sum() <= MAX_GROUPED_POSITIONS
+    found = (SEQUENCE,) if data.n_sequences > 1 and is_small else ()
+    return (*found, POSITION) if _is_panel(data) else found
+
+
+def _periods(data: Sequences | Counts) -> tuple[str, ...]:
+    if isinstance(data, Counts) or data.space.end or data.n_sequences >= MANY_SEQUENCES:
+        return ()
+    lengths = [-(-int(data.lengths.max()) // n_periods) for n_periods in N_PERIODS]
+    return tuple(f"{PERIOD}({length})" for length in lengths if length >= SHORTEST_PERIOD)
 
 
 def _is_panel(data: Sequences) -> bool:
@@ -200,6 +241,5 @@ def _around(best: Model, deepest: int, trials: Trials) -> list[Model]:
         orders = list(range(max(0, best.order - 1), reach + 1))
         models += [MC(order, by=best.groups) for order in orders]
     if trials.counts(()).boundaries.n_sequences >= MANY_SEQUENCES and n_obs <= MAX_CELLS:
-        shown = [grouping for grouping in trials.groupings if not period_length(grouping)]
-        models += [MC(best.order, by=grouping) for grouping in shown]
-    return list(dict.fromkeys([*models, best]))
+        models += [MC(best.order, by=grouping) for grouping in trials.groupings]
+    return [*models, best]

@@ -67,9 +67,13 @@ def reach_verdict(
         sentences += _loo(ranked, close, options.leave_out)
     elif bic is not None:
         sentences.append("That is BIC's choice. No posterior checks how well it predicts.")
-    sentences += _bic(table, ranked, near)
+    # Without posteriors, the search still says which model predicts best.
+    leaders = [search.leader] if near.empty and search and search.leader else list(near.index)
+    sentences += _bic(table, leaders)
+    if loo is None and leaders and bic not in leaders:
+        sentences.append(f"The search found that {leaders[0]} predicts better. Compare posteriors.")
     if loo is not None:
-        sentences += _agreement(ranked, bic, loo, waic, close)
+        sentences += _agreement(ranked, bic, loo, waic, close, chosen)
         # A flat prior says little of the default one, so this is told only where it was asked for.
         if options.sensitivity or options.concentration is not None:
             sentences += _priors(ranked, sensitivity)
@@ -96,20 +100,21 @@ def _first(scores: pd.Series) -> str | None:
     return str(scores.idxmax()) if scores.notna().any() else None
 
 
-def _bic(table: pd.DataFrame, ranked: pd.DataFrame, near: pd.DataFrame) -> list[str]:
+def _bic(table: pd.DataFrame, leaders: list[str]) -> list[str]:
+    """`leaders` are the models that are known to predict best, if any are."""
     ordered = table["bic"].dropna().sort_values(kind="stable")
     if len(ordered) < 2:
         return [f"{name} is the only model with a BIC." for name in ordered.index]
     (best, second), margin = ordered.index[:2], ordered.iloc[1] - ordered.iloc[0]
     opening = f"BIC prefers {best}, by {margin:,.1f} over {second}"
-    rivals = table.loc[[best, second, *near.index[:1]]] if len(ranked) else table
+    rivals = table.loc[[best, second, leaders[0]]] if leaders else table
     is_large = OBSERVATIONS_PER_PARAMETER * rivals["n_params"] > rivals["n_obs"]
     if len(large := rivals.index[is_large].unique()):
         return [
             f"{opening}, but BIC is not reliable here: there are under "
             f"{OBSERVATIONS_PER_PARAMETER} observations for each parameter of {join_words(large)}."
         ]
-    if best in ranked.index and best not in near.index:
+    if leaders and best not in leaders:
         return [f"{opening}."]
     # The scale of Kass and Raftery (1995).
     grades = {10: "very strong", 6: "strong", 2: "positive", 0: "next to no"}
@@ -147,19 +152,24 @@ def _loo(ranked: pd.DataFrame, close: tuple[str, ...], leave_out: str) -> list[s
 
 
 def _agreement(
-    ranked: pd.DataFrame, bic: str | None, loo: str, waic: str | None, close: tuple[str, ...]
+    ranked: pd.DataFrame,
+    bic: str | None,
+    loo: str,
+    waic: str | None,
+    close: tuple[str, ...],
+    chosen: str | None,
 ) -> list[str]:
     if len(ranked) == 1:
         return []
     sentences = [] if waic == loo else [f"WAIC ranks {waic} first."]
-    if bic == loo:
+    if bic == loo == chosen:
         sentences.append(f"BIC and LOO agree on {loo}.")
-    elif bic in close:
+    elif bic == chosen:
         sentences.append(
             f"BIC and LOO name different models, but {bic} is within noise of {loo} by LOO, so "
             f"{bic} suits both."
         )
-    elif bic in ranked.index:
+    elif bic in ranked.index and bic not in (loo, *close):
         why = (
             f"{loo} has no BIC"
             if pd.isna(ranked["bic"][loo])

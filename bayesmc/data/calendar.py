@@ -58,12 +58,15 @@ class Calendar:
         When the data begin, in microseconds from 1970 on the local clock.
     step, in_months
         The time between steps, in microseconds or in months; 0 for events, which keep no pace.
+    utc_offset
+        Of the local clock when the data begin, in microseconds.
     """
 
     columns: tuple[str, ...] = ()
     first: int = 0
     step: int = 0
     in_months: bool = False
+    utc_offset: int = 0
 
     def runs(self, grouping: str) -> bool:
         return bool(self.step) and grouping.casefold() in self.columns
@@ -89,13 +92,17 @@ class Calendar:
         turns = holds[1:] & ~holds[:-1]
         return int(dates[1:][np.argmax(turns if turns.any() else holds[1:])].view(np.int64))
 
-
-def as_time(date: Any) -> int:
-    """A date as `Calendar` counts time."""
-    try:
-        stamp = pd.NaT if isinstance(date, int | float) else pd.Timestamp(date)
-    except (TypeError, ValueError):
-        stamp = pd.NaT
-    if stamp is pd.NaT:
-        raise InputError(f'start must be a date, such as "2025-01-31 06:00", not {date!r}.')
-    return int(stamp.tz_localize(None).as_unit("us").asm8.view(np.int64))
+    def time_of(self, date: Any) -> int:
+        """What the data's clock shows at `date`."""
+        try:
+            stamp = pd.NaT if isinstance(date, int | float) else pd.Timestamp(date)
+        except (TypeError, ValueError):
+            stamp = pd.NaT
+        if stamp is pd.NaT:
+            raise InputError(f'start must be a date, such as "2025-01-31 06:00", not {date!r}.')
+        shown = int(stamp.tz_localize(None).as_unit("us").asm8.view(np.int64))
+        if stamp.tz is None:
+            return shown
+        ahead = stamp.utcoffset() // pd.Timedelta(1, "us") - self.utc_offset
+        # An hour's difference from a zone that is not UTC is that zone's summer or winter.
+        return shown if self.utc_offset and abs(ahead) <= _HOUR else shown - ahead

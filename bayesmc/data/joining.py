@@ -9,6 +9,7 @@ import pandas as pd
 from bayesmc.data.counts import Counts, as_sequences_or_counts
 from bayesmc.data.sequences import Sequences, marked_like
 from bayesmc.data.states import StateSpace, listing
+from bayesmc.data.windows import period_length
 from bayesmc.errors import InputError
 
 
@@ -55,6 +56,11 @@ def combine(old: Sequences | Counts, new: Any, like: Counts) -> Sequences | Coun
 
     The new data may hold new states.
     """
+    if any(map(period_length, like.keys)):
+        raise InputError(
+            "An update adds separate sequences, which would begin in the first period. Append the "
+            "new data to the old, and start again."
+        )
     new = as_sequences_or_counts(new)
     kinds = [{isinstance(label, Real) for label in part.space.own} for part in (old, new)]
     if not kinds[0] & kinds[1]:

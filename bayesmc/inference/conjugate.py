@@ -46,8 +46,8 @@ def pointwise_by_sequence(cells: Cells, own: Floats, total: Floats, shares: Any)
     return Pointwise(loo, lppd, p_waic, np.full(len(loo), np.nan))
 
 
-def log_evidence(counts: Counts, own: Floats, total: Floats) -> float:
+def log_evidence(cells: Cells, own: Floats, total: Floats) -> float:
     """The log marginal likelihood."""
-    total = total[counts.bounds[:-1]]
-    cells = gammaln(own + counts.count) - gammaln(own)
-    return float(cells.sum() - (gammaln(total + counts.totals) - gammaln(total)).sum())
+    total, n = total[np.diff(cells.row, prepend=-1) > 0], np.bincount(cells.row, cells.weight)
+    entries = gammaln(own + cells.weight) - gammaln(own)
+    return float(entries.sum() - (gammaln(total + n) - gammaln(total)).sum())

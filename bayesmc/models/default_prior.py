@@ -29,7 +29,7 @@ def best_concentration(counts: Counts, least: float = LEAST_CONCENTRATION) -> Sc
 
     def loss(x: float) -> float:
         own = np.full(len(counts.count), np.exp(x))
-        return -log_evidence(counts, own, own * counts.space.n_to)
+        return -log_evidence(Cells.of(counts), own, own * counts.space.n_to)
 
     found = minimize_scalar(loss, bounds=(np.log(least), 0), options={"xatol": 1e-4})
     return (float(f"{np.exp(found.x):.2g}"),)

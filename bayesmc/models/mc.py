@@ -199,7 +199,7 @@ class MCEstimator(Estimator):
         if not self.knows_prior:
             return super().log_evidence()
         own, total = self.row_prior.at_cells(Cells.of(self.counts))
-        return conjugate.log_evidence(self.counts, own, total)
+        return conjugate.log_evidence(Cells.of(self.counts), own, total)
 
     def n_params(self, predictor: Predictor, convention: str) -> int:
         counts = self.counts

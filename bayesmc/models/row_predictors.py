@@ -17,7 +17,7 @@ from bayesmc.models.default_prior import SuffixPrior
 from bayesmc.models.row_prior import RowPrior
 from bayesmc.models.user_values import check_probabilities, every_context_index
 from bayesmc.parallel import thread_map
-from bayesmc.results.predictor import Predictor, Variables
+from bayesmc.results.predictor import VANISHING, Predictor, Variables
 
 ROW_DIMS = ("context", "to_state")
 
@@ -55,7 +55,8 @@ class ConjugatePredictor(Predictor):
         from bayesmc.inference.dirichlet import dirichlet
 
         posterior = self._counts_at(contexts) + self.prior.at(contexts)
-        return dirichlet(posterior, contexts, numbers, self.draws.seed)
+        rows = dirichlet(posterior, contexts, numbers, self.draws.seed)
+        return np.maximum(rows, VANISHING * (posterior > 0), out=rows)
 
     def mean_probs(self, contexts: Ints) -> Floats:
         rows = self._counts_at(contexts)
@@ -113,6 +114,20 @@ class ConjugatePredictor(Predictor):
         if not seen.all():
             logs[~seen[cells.row]] = self._log_means(cells.select(~seen))
         return logs
+
+    def total_log_predictive(self, cells: Cells) -> float:
+        """A row that a sequence has not shown before is learnt as the sequence goes on."""
+        if self.is_mode or not (self.pools_groups and SEQUENCE in self.counts.keys):
+            return super().total_log_predictive(cells)
+        from bayesmc.inference import conjugate
+
+        is_new, total = self.counts.find(cells.contexts) < 0, 0.0
+        if not is_new.all():
+            total += super().total_log_predictive(cells.select(~is_new))
+        if is_new.any():
+            new = cells.select(is_new)
+            total += conjugate.log_evidence(new, *self.prior.at_cells(new))
+        return total
 
     def _posterior_at(self, cells: Cells) -> tuple[Floats, Floats]:
         """Each cell's count plus its concentration, and the same of its row."""

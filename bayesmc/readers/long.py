@@ -133,7 +133,10 @@ class Long:
         if times.values.dtype.kind == "M":
             derived = {n: v for n, v in fields(times.shown).items() if not self.table.matches(n)}
             grid, begins = self.grid or Grid(0), int(ticks(times.shown).min())
-            calendar = Calendar(tuple(derived), begins, int(grid.size), grid.clock == "months")
+            offset = int(ticks(times.shown)[0] - ticks(times.values)[0])
+            calendar = Calendar(
+                tuple(derived), begins, int(grid.size), grid.clock == "months", offset
+            )
         columns = (
             data.per_position | derived | {self.table.find(str(self.options.time)): times.values}
         )

@@ -21,10 +21,10 @@ from bayesmc.arrays import (
 from bayesmc.chain.dynamics import Dynamics, Schedule
 from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.group_chain import GroupChain
-from bayesmc.data.counts import sequences_like
+from bayesmc.data.counts import Counts, sequences_like
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing, translate
-from bayesmc.data.windows import POSITION, SEQUENCE, Windows, period_length
+from bayesmc.data.windows import PERIOD, POSITION, SEQUENCE, Windows, period_length
 from bayesmc.errors import InputError
 from bayesmc.results.finishing import Finishing
 from bayesmc.results.groups import check_fitted, dated, levels_for, one_group
@@ -214,6 +214,17 @@ class FittedDynamics(Dynamics):
     def group_codes(self, data: Sequences, grouping: str, fitted: bool) -> Ints:
         if grouping == POSITION:
             return super().group_codes(data, grouping, fitted)
+        if period_length(grouping):
+            positions, latest = (
+                super().group_codes(data, grouping, fitted),
+                self.default_groups[grouping],
+            )
+            periods = (positions // period_length(grouping)).clip(max=latest)
+            return (
+                periods
+                if fitted or self.fitted_lengths(data).all()
+                else np.full_like(periods, latest)
+            )
         if grouping == SEQUENCE and data.frequency is not None:
             # A sequence with a frequency was fitted as its copies, and the first stands for all.
             copies = data.expanded()
@@ -229,6 +240,15 @@ class FittedDynamics(Dynamics):
             check_fitted(self.predictor, grouping, codes[own_codes >= 0])
         return codes
 
+    def with_latest_period(self, data: Any, groups: Mapping[str, Any]) -> dict[str, Any]:
+        """`groups` for `data`. Any but the fitted sequences come later, in the latest period."""
+        periods = list(filter(period_length, self.groupings))
+        if not periods or isinstance(data, Counts):
+            return dict(groups)
+        if self.fitted_lengths(sequences_like(data, self.predictor.counts)).all():
+            return dict(groups)
+        return {PERIOD: self.default_groups[periods[0]], **groups}
+
     def prior_share(self, contexts: Ints) -> Floats:
         return self.predictor.prior_share(contexts)
 
@@ -237,7 +257,7 @@ class FittedDynamics(Dynamics):
         if not n_lags:
             return super().never_left(groups)
         cells = counts.cells
-        if not self.predictor.learns_prior:
+        if not (self.predictor.learns_prior or self.predictor.pools_groups):
             for name, code in zip(self.groupings, groups, strict=True):
                 cells = cells[cells[:, counts.keys.index(name)] == code]
         left = np.zeros(len(self.space), dtype=bool)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesmc.data.calendar import as_time
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing, plain
@@ -42,7 +41,7 @@ def check_fitted(predictor: Predictor, name: str, codes: Any) -> None:
     message = f"That {name} was not fitted; choose among {listing(predictor.counts.levels[name])}."
     if name == SEQUENCE:
         message += " Sequences are matched by id, and without ids only as the whole fitted data."
-    if name != POSITION:
+    if name != POSITION and name.casefold() not in predictor.counts.calendar.columns:
         message += ' pooling="partial" also gives the chain of a new group.'
     raise InputError(message)
 
@@ -51,11 +50,16 @@ def dated(predictor: Predictor, groups: Mapping[str, Any]) -> tuple[dict[str, An
     """`groups` with the calendar's labels in place of any date given as `start`, and its time."""
     calendar, names = predictor.counts.calendar, predictor.model.groups
     running = list(filter(calendar.runs, names))
-    if START_DATE not in groups or START_DATE in names or not running:
+    if START_DATE not in groups or START_DATE in names:
         return dict(groups), None
+    if not running:
+        raise InputError(
+            f"{predictor.model.name} has no calendar to run, so it takes no start=. That needs "
+            "by= hour, weekday, month or dayofyear, made from dates that lie on a regular grid."
+        )
     if both := [given for given in groups if calendar.runs(given)]:
         raise InputError(f"start= sets {listing(both)} too. Give one or the other.")
-    time = as_time(groups[START_DATE])
+    time = calendar.time_of(groups[START_DATE])
     found = calendar.fields_after(time, np.zeros(1, dtype=int))
     labels = {name: plain(found[name.casefold()][0]) for name in running}
     return {name: groups[name] for name in groups if name != START_DATE} | labels, time

@@ -34,6 +34,7 @@ from bayesmc.results.openings import with_opening_steps
 # Each parameter's dims and values [draw, *dims], by name.
 type Variables = dict[str, tuple[tuple[str, ...], Floats]]
 
+# The least probability of a step that is possible, so that none underflows to 0.
 VANISHING = 1e-100
 
 

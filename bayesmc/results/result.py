@@ -210,6 +210,7 @@ class Result:
         -0.405
         """
         if whole_number("steps", steps, 1) == 1:
+            groups = self._dynamics.with_latest_period(data, groups)
             return scoring.score(self.predictor, data, condition_on, where, groups)
         data = self._sequences(data, "Scoring several steps ahead")
         return scoring.score_ahead(self._dynamics, data, steps, condition_on, where, groups)

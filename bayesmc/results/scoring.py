@@ -34,6 +34,15 @@ def recode(
     counts.space.check_markers(predictor.space)
     levels = levels_for(predictor, counts.levels, data, is_fitted)
     cells = counts.recoded_cells(predictor.space, levels)
+    if (
+        SEQUENCE in counts.keys
+        and SEQUENCE in predictor.model.groups
+        and predictor.covers_new(SEQUENCE)
+    ):
+        # New sequences are told apart, so that each can be learnt from.
+        column, cells = counts.keys.index(SEQUENCE), cells.astype(np.int64)
+        numbers = len(predictor.counts.levels[SEQUENCE]) + counts.cells[:, column].astype(np.int64)
+        cells[:, column] = np.where(cells[:, column] < 0, numbers, cells[:, column])
     for column, key in enumerate(predictor.model.keys):
         if chosen and key in chosen:
             cells = np.insert(cells.astype(np.int64), column, chosen[key], axis=1)

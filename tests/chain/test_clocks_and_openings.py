@@ -73,6 +73,12 @@ def test_a_simulated_year_has_its_seasons(monthly, tmp_path):
     ].values.tolist() == [0, 1]
 
 
+def test_a_date_in_another_zone_is_put_on_the_data_s_clock(hourly):
+    assert_allclose(
+        hourly.predict("dry", start="2021-06-01T08:00-04:00"), hourly.predict("dry", hour=12)
+    )
+
+
 def test_a_date_that_cannot_apply_is_refused(monthly):
     with pytest.raises(bmc.InputError, match="must be a date"):
         monthly.simulate(5, start="soon")

@@ -39,6 +39,33 @@ def test_a_lag_is_found_though_no_shorter_one_matters():
     assert bmc.compare(path, **QUICK).verdict.recommended == "MC4"
 
 
+@pytest.mark.parametrize(("lag", "states"), [(7, 2), (24, 3)])
+def test_a_cycle_is_found_and_not_taken_for_a_change(lag, states):
+    rng = np.random.default_rng(1)
+    path = rng.integers(states, size=3000)
+    for t in lag + np.flatnonzero(rng.random(3000 - lag) < 0.7):
+        path[t] = path[t - lag]
+    result = bmc.compare(path, **QUICK)
+    assert (result.verdict.order, result.best.model.groups) == (lag, ())
+
+
+def test_a_new_person_is_scored_as_predicted_step_by_step():
+    people = Process("sequences differ", 0, 2, "dense", 100, 30).simulate(0)
+    result, new = bmc.compare(people, holdout=0.3, random_seed=1), [[1] * 12, [0, 1, 0, 0]]
+    assert result.table["holdout_score"].idxmax() == "MC0(by='sequence')"
+    steps = [result.best.predict_many([p[:t]])[0, p[t]] for p in new for t in range(len(p))]
+    assert result.best.score(new) == pytest.approx(np.log(steps).mean())
+    unchecked = str(bmc.compare(people[:, :20], posterior=False).verdict)
+    assert "MC0(by='sequence')" in unchecked
+
+
+def test_a_new_sequence_has_a_long_run():
+    people = Process("sequences differ", 1, 2, "dense", 50, 100).simulate(0)
+    chain = bmc.MC(1, by="sequence").sample(people, random_seed=0).markov_chain
+    assert chain.stationary().sel(state=1).mean() == pytest.approx(people.mean(), abs=0.05)
+    assert np.isfinite(chain.hitting_time(1)).all()
+
+
 def test_people_who_differ_are_told_from_memory_and_a_new_one_is_learnt_from():
     result = bmc.compare(Process("sequences differ", 0, 2, "dense", 200, 50).simulate(0))
     assert result.verdict.sentences[:2] == (
@@ -63,6 +90,11 @@ def test_a_forecast_after_a_change_is_that_of_the_latest_period():
     assert "The probabilities change over time." in result.verdict.sentences
     assert result.best.predict_many([[0]]).sel(state=1) == pytest.approx(0.8, abs=0.05)
     assert result.best.predict_many([[0]], period=0).sel(state=1) == pytest.approx(0.2, abs=0.05)
+    assert result.best.complete([1, None]).probabilities[1].item() == pytest.approx(0.8, abs=0.05)
+    assert result.best.score([1, 1, 1]) == pytest.approx(np.log(0.8), abs=0.06)
+    assert result.best.score(path.astype(int)) == pytest.approx(-0.5, abs=0.02)
+    with pytest.raises(bmc.InputError, match="Append"):
+        result.best.update([1, 1])
 
 
 def test_the_deepest_model_says_why_the_search_stopped():

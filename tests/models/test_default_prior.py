@@ -218,3 +218,10 @@ def test_sepsis_is_predicted_as_well_as_by_backoff(sepsis):
     order = np.argsort(sepsis.times[sepsis.offsets[:-1]], kind="stable")
     post = bmc.MC(4).sample(sepsis.take(order[:735]))
     assert post.score(sepsis.take(order[735:])) == pytest.approx(-0.997, abs=0.005)
+
+
+@pytest.mark.parametrize("model", [bmc.MC(3), bmc.Backoff(3)], ids=repr)
+@pytest.mark.filterwarnings("ignore::bayesmc.ConvergenceWarning")
+def test_no_draw_calls_an_unseen_step_impossible(model):
+    post = model.sample("abcd" * 100, 50, tune=50, random_seed=0)
+    assert np.isfinite(post.log_prob("abcddcba")).all()

@@ -197,4 +197,4 @@ class HierarchyEstimator(Estimator):
             return super().log_evidence()
         best, factor = log_occam_factor(self.tree) if self.learns_concentration else (1, 0)
         own, total = self.row_prior.at_cells(Cells.of(self.counts))
-        return conjugate.log_evidence(self.counts, best * own, best * total) + factor
+        return conjugate.log_evidence(Cells.of(self.counts), best * own, best * total) + factor

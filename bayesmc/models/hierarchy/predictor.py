@@ -25,7 +25,7 @@ from bayesmc.inference.draws import Draws
 from bayesmc.models.hierarchy.mean_kernels import criteria_sums, mean_rows
 from bayesmc.models.row_predictors import ROW_DIMS, every_fitted_row
 from bayesmc.parallel import thread_map
-from bayesmc.results.predictor import Predictor, Variables
+from bayesmc.results.predictor import VANISHING, Predictor, Variables
 
 # `params` holds the rows of a level while they are at most this many numbers.
 MAX_SHOWN = 2 * 10**7
@@ -50,7 +50,8 @@ class HierarchyPredictor(Predictor):
     def transition_probs(
         self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
     ) -> Floats:
-        return self._rows(contexts, np.arange(self.size)[draws], self.depth)
+        rows = self._rows(contexts, np.arange(self.size)[draws], self.depth)
+        return np.maximum(rows, VANISHING * (self.top_prior.at(contexts) > 0), out=rows)
 
     def _rows(self, contexts: Ints, draws: Ints, depth: int) -> Floats:
         """The rows [draw, context, to_state] of level `depth` - 1 above `contexts`."""
