@@ -49,19 +49,24 @@ def page(result: Comparison) -> str:
         checker = predictive.Checker(
             result.data, [each.model for each in fitted], result.options.random_seed
         )
+    # A search leaves many models that lost on the way, and checks are slow.
+    verdict = result.verdict
+    leaders = (verdict.recommended, verdict.loo, verdict.bic, "MC0", "MC1")
     models = [
         ModelSection.of(
-            name, Estimates(result.fits.get(name), result.posteriors.get(name)), checker
+            name,
+            Estimates(result.fits.get(name), result.posteriors.get(name)),
+            checker if result.search is None or name in leaders else None,
         )
         for name in result.table.index
         if name in result.fits or name in result.posteriors
     ]
-    leader = result.verdict.recommended
+    leader = verdict.recommended
     shown = [c for c in ranking.available(result) if c in ("loo", "bic", "holdout")]
     return render(
         "report.html",
         result=result,
-        verdict=result.verdict,
+        verdict=verdict,
         leader=next((m for m in models if m.name == leader), next(iter(models), None)),
         models=models,
         checker=checker,

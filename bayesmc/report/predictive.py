@@ -115,7 +115,7 @@ class Checker:
 
     def checks(self, result: Result, copies: int | None = None) -> dict[str, Check]:
         """The checks that these data allow, by kind."""
-        self._refuse_unfit(result.model, result.counts.condition_on)
+        self._refuse_unfit(result)
         n = self._affordable(result) if copies is None else copies
         sets = [self.data, *result.replicate(self.data, n, self.seed)]
         runs, agreement, triples, shares = map(
@@ -126,7 +126,8 @@ class Checker:
         # With one state, only the lengths of its runs can vary.
         return {kind: check for kind, check in checks.items() if self.n_own > 1 or kind == "runs"}
 
-    def _refuse_unfit(self, model: Model, condition_on: int) -> None:
+    def _refuse_unfit(self, result: Result) -> None:
+        model, condition_on = result.model, result.counts.condition_on
         if (longest := self.data.lengths.max()) <= condition_on:
             raise InputError(
                 f"Predictive checks take up to {longest:,} positions in a row from these data, and "
@@ -137,7 +138,8 @@ class Checker:
                 "Predictive checks simulate each sequence to its end marker, and these are too "
                 "long for that. Read the data without end=True to check stretches of them."
             )
-        if SEQUENCE in model.groups and self.is_part and self.data.ids is None:
+        needs_ids = SEQUENCE in model.groups and not result.predictor.covers_new(SEQUENCE)
+        if needs_ids and self.is_part and self.data.ids is None:
             raise InputError(
                 f"{model.name} has a matrix per sequence, so checking it on a part of the data "
                 "needs the sequences' ids. Read the data with id=."
