@@ -19,7 +19,7 @@ def hits(truth: str, length: int, runs: int) -> np.ndarray:
     for _ in range(runs):
         path = simulated(tensor_from_prior(as_model(truth), rng), length, rng)
         data = bmc.Sequences(path, states=range(STATES))
-        verdict = bmc.compare(data, CANDIDATES, random_seed=rng, progressbar=False).verdict
+        verdict = bmc.compare(data, CANDIDATES, concentration=1, random_seed=rng).verdict
         firsts = [choice == truth for choice in (verdict.bic, verdict.waic, verdict.loo)]
         found.append([*firsts, truth in (verdict.loo, *verdict.within_noise)])
     return np.mean(found, axis=0)

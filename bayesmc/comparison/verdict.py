@@ -55,35 +55,21 @@ def reach_verdict(
     chosen = bic if loo is None else recommendation.simplest(near, models)
     if chosen is None and len(table) == 1 and not options.posterior:
         chosen = str(table.index[0])
-    order, sentences = None, []
-    if chosen is not None:
-        order = models[chosen].order
-        sentences.append(recommendation.advice(chosen, models[chosen]))
-    if chosen is not None and order is not None and loo is not None:
-        compared = {name: models[name] for name in ranked.index}
-        sentences += recommendation.on_groups(chosen, list(near.index), compared, search)
-        sentences += recommendation.on_shorter_memory(order, ranked, models)
-        sentences += recommendation.on_longer_memory(order, list(compared.values()), search)
+    if chosen is None:
+        order, sentences = None, []
+    else:
+        order, sentences = models[chosen].order, [recommendation.advice(chosen, models[chosen])]
+    if chosen is not None and loo is not None:
+        sentences += _how_sure(chosen, ranked, list(near.index), models, search)
         sentences += _loo(ranked, close, options.leave_out)
-    elif bic is not None:
-        sentences.append("That is BIC's choice. No posterior checks how well it predicts.")
-    # Without posteriors, the search still says which model predicts best.
-    leaders = [search.leader] if near.empty and search and search.leader else list(near.index)
-    sentences += _bic(table, leaders)
-    if loo is None and leaders and bic not in leaders:
-        sentences.append(f"The search found that {leaders[0]} predicts better. Compare posteriors.")
-    if loo is not None:
+        sentences += _bic(table, list(near.index))
         sentences += _agreement(ranked, bic, loo, waic, close, chosen)
         # A flat prior says little of the default one, so this is told only where it was asked for.
         if options.sensitivity or options.concentration is not None:
             sentences += _priors(ranked, sensitivity)
-    if "rank" in table:
-        sentences += _cautions(table)
-    if "holdout_score" in table and (best := _first(table["holdout_score"])) is not None:
-        score = table["holdout_score"].max()
-        sentences.append(
-            f"On the held-out positions {best} scores highest, {score:.4f} per position."
-        )
+    else:
+        sentences += _bic_alone(table, bic, search)
+    sentences += [*_cautions(table), *_held_out(table)]
     return Verdict(chosen, order, bic, loo, waic, close, tuple(sentences))
 
 
@@ -98,6 +84,31 @@ def _ranked(table: pd.DataFrame) -> pd.DataFrame:
 
 def _first(scores: pd.Series) -> str | None:
     return str(scores.idxmax()) if scores.notna().any() else None
+
+
+def _how_sure(
+    chosen: str,
+    ranked: pd.DataFrame,
+    near: list[str],
+    models: Mapping[str, Model],
+    search: Search | None,
+) -> list[str]:
+    order, compared = models[chosen].order, {name: models[name] for name in ranked.index}
+    return [
+        *recommendation.on_groups(chosen, near, compared, search),
+        *recommendation.on_shorter_memory(order, ranked, models),
+        *recommendation.on_longer_memory(order, list(compared.values()), search),
+    ]
+
+
+def _bic_alone(table: pd.DataFrame, bic: str | None, search: Search | None) -> list[str]:
+    """Without posteriors, the search still says which model predicts best."""
+    leaders = [search.leader] if search and search.leader else []
+    sentences = ["That is BIC's choice. No posterior checks how well it predicts."] if bic else []
+    sentences += _bic(table, leaders)
+    if leaders and bic not in leaders:
+        sentences.append(f"The search found that {leaders[0]} predicts better. Compare posteriors.")
+    return sentences
 
 
 def _bic(table: pd.DataFrame, leaders: list[str]) -> list[str]:
@@ -202,6 +213,8 @@ def _priors(ranked: pd.DataFrame, sensitivity: pd.DataFrame) -> list[str]:
 
 
 def _cautions(table: pd.DataFrame) -> list[str]:
+    if "rank" not in table:
+        return []
     sentences = []
     if len(behind := table.index[table["loo_method"].eq(RULED_OUT)]):
         sentences.append(
@@ -215,3 +228,10 @@ def _cautions(table: pd.DataFrame) -> list[str]:
             f"LOO is only approximate for {join_words(rough)}, where a Pareto k is above {GOOD_K}."
         )
     return sentences
+
+
+def _held_out(table: pd.DataFrame) -> list[str]:
+    if "holdout_score" not in table or (best := _first(table["holdout_score"])) is None:
+        return []
+    score = table["holdout_score"].max()
+    return [f"On the held-out positions {best} scores highest, {score:.4f} per position."]
