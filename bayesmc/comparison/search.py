@@ -134,8 +134,10 @@ def _with_change(
             changing = rival
     if not changing.groups:
         return None
-    is_chosen = trials.beats(changing, best) if changing.order else not trials.beats(best, changing)
-    return changing if is_chosen else None
+    if changing.order:
+        return changing if trials.beats(changing, best) else None
+    # The change is established, so the question is only whether the past says more than the period.
+    return None if trials.beats(best, changing, in_hindsight=True) else changing
 
 
 def _groupings(data: Sequences | Counts) -> tuple[str, ...]:

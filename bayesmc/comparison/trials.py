@@ -25,7 +25,7 @@ class Trials:
     def __init__(self, data: Sequences | Counts, options: Options) -> None:
         self.data, self.options = data, options
         self._counts: dict[tuple[bool, tuple[Key, ...]], Counts] = {}
-        self._scores: dict[tuple[Model, bool], Floats] = {}
+        self._scores: dict[tuple[Model, bool], tuple[Floats, float]] = {}
 
     def counts(self, keys: tuple[Key, ...], data: Sequences | Counts | None = None) -> Counts:
         data = self.data if data is None else data
@@ -37,8 +37,12 @@ class Trials:
         counts = self.counts(model.keys)
         return float(counts.count @ self._loo(model, counts, self.data))
 
-    def beats(self, rival: Model, best: Model) -> bool:
-        """Whether `rival` predicts clearly better, on the positions that both can score."""
+    def beats(self, rival: Model, best: Model, *, in_hindsight: bool = False) -> bool:
+        """Whether `rival` predicts clearly better, on the positions that both can score.
+
+        LOO sees the rest of a period, which a forecast cannot, and so would take any passing spell
+        for a change. Unless `in_hindsight`, that advantage is taken off.
+        """
         if rival == best:
             return False
         keys = ordered_keys([*rival.keys, *best.keys])
@@ -46,7 +50,8 @@ class Trials:
         for data in dict.fromkeys([self._sample, self.data] if SEQUENCE in keys else [self.data]):
             if not (counts := self.counts(keys, data)).n_obs:
                 continue
-            gains = self._loo(rival, counts, data) - self._loo(best, counts, data)
+            terms = [self._loo(model, counts, data, in_hindsight) for model in (rival, best)]
+            gains = terms[0] - terms[1]
             sequences = data if isinstance(data, Sequences) else None
             if is_clear_gain(np.sign(counts.count @ gains) * gains, counts, sequences):
                 return bool(counts.count @ gains > 0)
@@ -60,22 +65,26 @@ class Trials:
         size = max(_ASKED_SEQUENCES, _ASKED_POSITIONS * len(data) // len(data.codes))
         return data if size >= len(data) else data.take(evenly_spaced(len(data), size))
 
-    def _loo(self, model: Model, scored: Counts, data: Sequences | Counts) -> Floats:
+    def _loo(
+        self, model: Model, scored: Counts, data: Sequences | Counts, in_hindsight: bool = False
+    ) -> Floats:
         """The LOO term of each cell of `scored` [cell], from a fit to all that can be scored."""
         counts = self.counts(model.keys, data)
         if (key := (model, data is self.data)) not in self._scores:
             self._scores[key] = _scores(self.options.with_prior(model), counts)
         rows = counts.find(scored.contexts[:, [scored.keys.index(key) for key in model.keys]])
-        return self._scores[key][counts.find_cells(rows[scored.row], scored.target)]
+        terms, hindsight = self._scores[key]
+        return terms[counts.find_cells(rows[scored.row], scored.target)] - (
+            0 if in_hindsight else hindsight
+        )
 
 
-def _scores(model: Model, counts: Counts) -> Floats:
-    """The log probability of each cell of `counts` when it is left out [cell]."""
+def _scores(model: Model, counts: Counts) -> tuple[Floats, float]:
+    """The log probability of each cell [cell] when left out, and what hindsight adds to it."""
     estimator = model.estimator(counts).scaled()
     sampler = "exact" if "exact" in estimator.sample_methods else "gibbs"
     terms = estimator.predictor(estimator.draw(sampler, _BRIEF)).pointwise.loo
     if not any(map(period_length, model.keys)):
-        return terms
-    # LOO sees the rest of a period, which a forecast cannot, and so would take any passing spell
-    # for a change. The evidence predicts each step from those before it in its period.
-    return terms + (estimator.log_evidence() - counts.count @ terms) / counts.n_obs
+        return terms, 0
+    # The evidence predicts each step from only those before it in its period.
+    return terms, float(counts.count @ terms - estimator.log_evidence()) / counts.n_obs
