@@ -11,7 +11,7 @@ from bayesmc.data.counts import Counts
 from bayesmc.data.packing import distinct_rows
 from bayesmc.models.row_prior import RowPrior, Scale
 
-# A family that has only NUTS keeps to this concentration, below which it slows down and diverges.
+# JPD has only NUTS, which slows down and diverges below this concentration.
 LEAST_FOR_NUTS = 0.25
 LEAST_CONCENTRATION = 1e-4
 # PyMC needs every concentration above 0, so none is left to underflow.

@@ -103,7 +103,7 @@ def test_states_of_mixed_types_reach_netcdf(data, tmp_path):
 @pytest.mark.parametrize("name", ["MC1", "MTD1"])
 @pytest.mark.parametrize("data", MIXED, ids=["markers", "numbers and text"])
 def test_states_of_mixed_types_reach_pm_sample(data, name):
-    model = as_model(name)
+    model = as_model(name).replace(concentration=1)  # the prior of to_pymc
     idata = pm.sample(model=model.to_pymc(data), chains=4, random_seed=1, progressbar=False)
     theirs, ours = model.from_idata(data, idata), model.sample(data, random_seed=1)
     np.testing.assert_allclose(theirs.predict_many([[2]]), ours.predict_many([[2]]), atol=0.02)

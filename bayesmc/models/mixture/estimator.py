@@ -12,7 +12,7 @@ from bayesmc.arrays import check_size
 from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws, Sampling
-from bayesmc.models.default_prior import LEAST_FOR_NUTS, best_concentration
+from bayesmc.models.default_prior import best_concentration
 from bayesmc.models.estimator import MOST_STARTS, PAPER_ZERO, Estimator, Modes, Observed
 from bayesmc.models.mixture.em import component_order, mixture_modes
 from bayesmc.models.mixture.patterns import Patterns
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 # Terms in one gradient, past which NUTS would take many hours.
 MAX_TERMS = 2 * 10**7
+
+# Under sparser rows, NUTS moves too slowly between nearby groupings of the sequences.
+_LEAST_CONCENTRATION = 0.5
 
 
 class MixtureEstimator(Estimator):
@@ -42,7 +45,7 @@ class MixtureEstimator(Estimator):
         return self.model.model.estimator(self.context_counts)
 
     def choose_scale(self) -> Scale:
-        return best_concentration(self.context_counts, LEAST_FOR_NUTS)
+        return best_concentration(self.context_counts, _LEAST_CONCENTRATION)
 
     def coords(self, dims: Iterable[str]) -> dict[str, Any]:
         return super().coords(dims) | {"component": range(self.model.components)}
