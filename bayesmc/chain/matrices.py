@@ -12,8 +12,8 @@ from bayesmc.data.states import StateSpace, listing, plain
 from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError
 
-# Wide enough for single precision and for thirds written with six decimals.
-TOLERANCE = 1e-5
+# A row may miss 1 by what rounding to this many decimals explains, though never by more than this.
+_DECIMALS, _MOST_ROUNDING = (2, 3), 0.03
 
 
 class Matrices(Dynamics):
@@ -30,7 +30,7 @@ class Matrices(Dynamics):
         tensors = []
         for one in transition if by_position else [transition]:
             tensor, labels = _unlabelled(one, labels)
-            tensors.append(tensor)
+            tensors.append(_as_fractions(tensor))
         if len({tensor.shape for tensor in tensors}) != 1:
             raise InputError("Give one or more matrices, all of the same shape.")
         shape = tensors[0].shape
@@ -69,18 +69,16 @@ class Matrices(Dynamics):
 
     def _check_rows(self, tensor: Floats, name: str) -> None:
         sums = tensor.sum(axis=-1)
-        if (wrong := np.abs(sums - 1) > TOLERANCE).any():
+        if (wrong := np.abs(sums - 1) > (slack := _rounding(tensor))).any():
             first = np.argwhere(wrong)[0]
             row = f"The row of {listing(self.space.decode(first))} in" if len(first) else "All of"
-            transposed = tensor.ndim > 1 and np.allclose(tensor.sum(axis=0), 1, atol=TOLERANCE)
-            raise InputError(
-                f"{row} {name} sums to {sums[tuple(first)]:.6g}, not 1. "
-                + (
-                    "Its columns sum to 1, so transpose it: rows are 'from' and columns 'to'."
-                    if transposed
-                    else "Divide each row by its sum."
-                )
-            )
+            transposed = tensor.ndim > 1 and np.allclose(tensor.sum(axis=0), 1, atol=slack)
+            advice = "Correct it; or if the rows hold counts, read them with bayesmc.read."
+            if transposed:
+                advice = "Its columns sum to 1, so transpose it: rows are 'from' and columns 'to'."
+            elif not sums[tuple(first)]:
+                advice = "A state that is never left has a 1 on the diagonal."
+            raise InputError(f"{row} {name} sums to {sums[tuple(first)]:.6g}, not 1. {advice}")
 
     def _initial(self, initial: Any) -> Floats:
         m = len(self.space)
@@ -103,13 +101,42 @@ class Matrices(Dynamics):
             raise InputError(
                 f"initial has the shape {law.shape}. Give a state, or {m} probabilities{also}."
             )
-        if abs(law.sum() - 1) > TOLERANCE:
+        law = _as_fractions(law.ravel()).reshape(law.shape)
+        if abs(law.sum() - 1) > _rounding(law.ravel()):
             raise InputError(f"initial sums to {law.sum():.6g}, not 1. Divide it by its sum.")
         return (law if law.size == m else law.reshape(joint)) / law.sum()
 
 
 def _rows_at(table: Floats, index: list[Ints], n: int) -> Floats:
     return table[tuple(index)][None] if index else np.tile(table, (1, n, 1))
+
+
+def _as_fractions(rows: Floats) -> Floats:
+    """`rows` [..., to_state] divided by 100 if they are in percent."""
+    is_percent = (
+        rows.ndim and rows.size and abs(np.median(rows.sum(axis=-1)) / 100 - 1) <= _MOST_ROUNDING
+    )
+    return rows / 100 if is_percent else rows
+
+
+def _rounding(rows: Floats) -> float:
+    """How far rounding can have taken a sum of `rows` [..., to_state] from 1."""
+    few, many = _DECIMALS
+    decimals = few if np.allclose(rows, rows.round(few), rtol=0, atol=1e-7) else many
+    return min(_MOST_ROUNDING, rows.shape[-1] * 0.5 * 10.0**-decimals) - 1e-9
+
+
+def _with_absorbing_rows(matrix: pd.DataFrame) -> pd.DataFrame:
+    """`matrix` with a row for each state that has only a column, which is then never left."""
+    rows, columns = ([str(plain(label)) for label in axis] for axis in matrix.axes)
+    if isinstance(matrix.index, pd.RangeIndex) or not set(rows) < set(columns):
+        return matrix
+    cells = _as_fractions(_probabilities(matrix, "The transition matrix"))
+    order = [
+        rows.index(name) if name in rows else len(rows) + at for at, name in enumerate(columns)
+    ]
+    whole = np.vstack([cells, np.eye(len(columns))])[order]
+    return pd.DataFrame(whole, matrix.columns, matrix.columns)
 
 
 def _probabilities(values: Any, name: str) -> Floats:
@@ -128,7 +155,12 @@ def _unlabelled(
     """The numbers of `matrix` and its states. A labelled one is put in the order of `labels`."""
     if getattr(matrix, "ndim", 0) == 2 and hasattr(matrix, "coords"):
         matrix = matrix.to_pandas()
+    if not isinstance(matrix, pd.DataFrame):
+        matrix = _probabilities(matrix, "The transition matrix")
+        if labels and matrix.shape == (len(labels) - 1, len(labels)):
+            matrix = pd.DataFrame(matrix, list(labels[:-1]), list(labels))
     if isinstance(matrix, pd.DataFrame):
+        matrix = _with_absorbing_rows(matrix)
         axes = [axis for axis in matrix.axes if not isinstance(axis, pd.RangeIndex)]
         if axes and labels is None:
             labels = tuple(map(plain, axes[0]))

@@ -47,3 +47,19 @@ def test_transition_and_initial_give_back_what_was_put_in():
     assert_allclose(MarkovChain(tensors[0, 0, 0]).transition, tensors[0, 0, 0])
     assert_allclose(MarkovChain.by_position(tensors).transition.sel(position=3), tensors[1])
     assert_allclose(MarkovChain(MATRIX, [0.2, 0.8]).initial, [0.2, 0.8])
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+def test_a_published_matrix_is_rescaled_and_its_default_column_absorbs(scale):
+    rows = scale * np.array([[0.9081, 0.0833, 0.0084], [0.1070, 0.8065, 0.0866]])
+    expected = np.vstack([rows / rows.sum(axis=1, keepdims=True), [0, 0, 1]])
+    frame = pd.DataFrame(rows, ["A", "B"], ["A", "B", "D"])
+    for chain in (MarkovChain(frame), MarkovChain(frame[::-1]), MarkovChain(rows, states="ABD")):
+        assert chain.states == ("A", "B", "D")
+        np.testing.assert_allclose(chain.transition, expected)
+
+
+@pytest.mark.parametrize("row", [[0.5, 0.4, 0.05], [0.501, 0.4, 0.09]])
+def test_more_than_rounding_is_refused(row):
+    with pytest.raises(InputError, match="not 1"):
+        MarkovChain([row, [0, 1, 0], [0, 0, 1]])
