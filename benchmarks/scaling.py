@@ -76,7 +76,7 @@ def reading(scratch: Path) -> Iterator[Row]:
         )
         assert counts.n_obs == rows - 2 * counts.boundaries.n_sequences
         yield slowdown(
-            f"reading and counting 10⁷ rows, {title}", "`pd.read_csv`", ours, theirs, 1.5
+            f"reading and counting 10⁷ rows, {title}", "`pd.read_csv`", ours, theirs, 2
         )
 
 

@@ -21,7 +21,7 @@ from bayesmc.chain.conditioning import (
 from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.group_chain import GroupChain
 from bayesmc.chain.trellis import Trellis
-from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.sequences import Sequences, as_sequences, require_whole_holes
 from bayesmc.data.states import label_index, plain
 
 
@@ -104,6 +104,7 @@ def log_prob(chain: GroupChain, data: Any) -> xr.DataArray:
 def complete(chain: GroupChain, data: Any, reweight: bool | None) -> Completion:
     dynamics = chain.dynamics
     data = as_sequences(data, dynamics.space)
+    require_whole_holes(data, "Filling gaps")
     evidence, names = chain.evidence_of(data), label_index(_names(data))
     gaps = np.flatnonzero(evidence.codes < 0)
     check_answer(1, len(gaps), dynamics.space.n_to)

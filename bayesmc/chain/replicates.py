@@ -48,4 +48,6 @@ def _like(data: Sequences, codes: Ints, offsets: Ints) -> Sequences:
         lasts = np.repeat(data.offsets[1:] - 1, lengths)
         source = np.minimum(ranges(data.offsets[:-1], lengths), lasts)
         columns = {name: values[source] for name, values in data.per_position.items()}
-    return data.replace(codes=codes, offsets=offsets, times=None, per_position=columns, n_gaps=0)
+    return data.replace(
+        codes=codes, offsets=offsets, times=None, per_position=columns, n_gaps=0, n_gaps_left_out=0
+    )

@@ -15,15 +15,21 @@ if TYPE_CHECKING:
 def add_reading_options(parser: ArgumentParser) -> None:
     """Add FILE, and a flag for every option of `read`."""
     parser.add_argument(
-        "file", metavar="FILE", help="CSV, TSV, Excel, Parquet, FASTA or text; - for stdin"
+        "file", metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, FASTA or text; - for stdin"
     )
     add = parser.add_argument_group("layout of the file").add_argument
     add("--state", metavar="COL", help="the column of states, with an observation per row")
     add("--id", metavar="COL", help="the column or columns that tell sequences apart")
     add("--time", metavar="COL", help="the column that orders each sequence")
+    add("--until", metavar="COL", help="the column of each spell's last time, with a spell per row")
+    add(
+        "--carry", action="store_true", help="each row is a change, carried onto the grid of --step"
+    )
+    add("--timeout", metavar="TIME", help="split sequences at a longer pause, such as 30min")
+    add("--collapse", action="store_true", help="keep only the first of each run of one state")
     add("--columns", metavar="FIRST:LAST", help="the columns of a sequence per row")
     add("--context", metavar="COLS", help="the earlier states of ready-made counts, oldest first")
-    add("--frequency", metavar="COL", help="how often each sequence or transition was seen")
+    add("--frequency", metavar="COL", help="how often each row was seen; last in a text file")
     add("--split-on", metavar="TEXT", help="what parts the states in a cell; '' for characters")
     add("--layout", metavar="NAME", help="long, wide, lines, fasta, counts or matrix")
 

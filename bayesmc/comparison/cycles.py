@@ -13,7 +13,7 @@ _POSITIONS = 100_000
 
 def distant_lag(data: Sequences, after: int) -> int:
     """The lag past `after` whose association rises most over a shorter lag's; 0 if none does."""
-    most = min(LONGEST_LAG, int(data.lengths.max()) // _SHARE)
+    most = min(LONGEST_LAG, data.longest_hole or LONGEST_LAG, int(data.lengths.max()) // _SHARE)
     if most <= after or len(data.space) ** 2 > _POSITIONS or data.space.end:
         return 0
     part = slice(0, min(_POSITIONS, len(data.codes)))

@@ -158,7 +158,7 @@ def _periods(data: Sequences | Counts) -> tuple[str, ...]:
 
 def _is_panel(data: Sequences) -> bool:
     """Whether many sequences are followed for one span, and at least half of them to its end."""
-    if data.space.end or data.n_sequences < MANY_SEQUENCES:
+    if data.space.end or data.longest_hole or data.n_sequences < MANY_SEQUENCES:
         return False
     return bool(np.average(data.lengths == data.lengths.max(), weights=data.frequency) >= 0.5)
 

@@ -25,12 +25,18 @@ def facts(data: Any) -> list[str]:
     lines = [
         f"{size}: {pluralise(observed, 'observation')} of {pluralise(len(space.own), 'state')}"
     ]
-    missing = pluralise(int(data.state_counts[-1]) - data.n_gaps, "missing value")
-    lines.append(missing)
+    n_missing = int(data.state_counts[-1]) - data.n_gaps + data.n_gaps_left_out
+    lines.append(pluralise(n_missing, "missing value"))
     if data.times is not None and len(data.times):
         ends = np.array([data.times.min(), data.times.max()])
         first, last = pd.Series(ends).astype(str)
-        lines[-1] += f", {pluralise(data.n_gaps, 'gap')} in time; times from {first} to {last}"
+        if not data.lacks_grid:
+            lines[-1] += f", {pluralise(data.n_gaps, 'gap')} in time"
+        lines[-1] += f"; times from {first} to {last}"
+        if data.lacks_grid and lengths.max() > 1:
+            lines.append(unevenness(data))
+    if data.longest_hole:
+        lines.append(f"long holes are held as {data.longest_hole:,} missing positions each")
     if data.final_states:
         markers = "start and end markers were" if space.start else "an end marker was"
         lines.append(
@@ -40,6 +46,29 @@ def facts(data: Any) -> list[str]:
     if names := [*data.per_sequence, *data.per_position]:
         lines.append(f"columns to group by: {listing(names)}")
     return lines
+
+
+def unevenness(data: Any) -> str:
+    """What is made of times that lie on no grid."""
+    is_event = data.codes < len(data.space.own)
+    is_interval = is_event[1:] & is_event[:-1]
+    is_interval[data.offsets[1:-1] - 1] = False
+    intervals = pd.Series(np.diff(data.times)[is_interval])
+    low, middle, high = map(_duration, intervals.quantile([0, 0.5, 1]))
+    return (
+        f"no time grid was found, so rows are taken as consecutive events: they are {low} to "
+        f"{high} apart (median {middle}); step= (--step) states a grid"
+    )
+
+
+def _duration(interval: Any) -> str:
+    if not isinstance(interval, pd.Timedelta):
+        return f"{interval:,.6g}"
+    seconds = interval / pd.Timedelta(1, "s")
+    for unit, size in {"days": 86_400, "h": 3600, "min": 60}.items():
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.4g} {unit}"
+    return f"{seconds:.3g} s"
 
 
 def state_table(data: Any) -> pd.DataFrame:

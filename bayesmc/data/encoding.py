@@ -24,7 +24,9 @@ def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
     """All labels end to end, and the offsets [sequence + 1] at which each sequence begins."""
     if hasattr(data, "columns"):
         raise InputError("A table has several layouts. Say which with bayesmc.read(frame, ...).")
-    if isinstance(data, Mapping | Set) or not isinstance(data, Iterable):
+    if isinstance(data, Mapping):
+        data = named_sequences(data)
+    if isinstance(data, Set) or not isinstance(data, Iterable):
         raise InputError(
             f"Cannot make sequences from a {type(data).__name__}. "
             "Pass a list of labels or a list of such lists, or read a file with bayesmc.read."
@@ -36,8 +38,7 @@ def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
                 "Read the file with bayesmc.read; if you do mean the characters, pass list(text)."
             )
         data = np.frombuffer(data.encode("utf-32-le"), dtype="<U1")
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.array(None), data.data)
+    data = _unmasked(data)
     if isinstance(data, np.ndarray) and data.ndim != 1:
         if data.ndim != 2:
             raise InputError(f"An array of sequences has 1 or 2 axes, not {data.ndim}.")
@@ -57,6 +58,7 @@ def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
         raise InputError("The data mix labels and sequences. Put each sequence in its own list.")
     if nested != {True}:
         return np.fromiter(items, dtype=object, count=len(items)), np.array([0, len(items)])
+    items = list(map(_unmasked, items))
     offsets = np.concatenate([[0], np.cumsum(list(map(len, items)))])
     dtype = getattr(items[0], "dtype", None)
     if isinstance(dtype, np.dtype) and all(
@@ -64,6 +66,22 @@ def flatten(data: Any, states: tuple[Hashable, ...] | None) -> tuple[Any, Ints]:
     ):
         return np.concatenate(items), offsets
     return np.fromiter(chain.from_iterable(items), dtype=object, count=offsets[-1]), offsets
+
+
+def _unmasked(values: Any) -> Any:
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+
+
+def named_sequences(named: Mapping[Any, Any]) -> list[list[Any]]:
+    """The values of a dict, as lists of labels. A string is its characters."""
+    for name, labels in named.items():
+        if not isinstance(labels, (str, *_CONTAINERS)):
+            raise InputError(
+                f"In a dict, each value is a sequence of labels, but {name!r} has {labels!r:.60}."
+            )
+    return [list(_unmasked(labels)) for labels in named.values()]
 
 
 def factorize(

@@ -1,7 +1,8 @@
 """One or many categorical sequences, held as integer codes."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import pairwise
@@ -10,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesmc.arrays import Ints, blocks, code_type, ranges
+from bayesmc.arrays import Bools, Ints, blocks, code_type, ranges
 from bayesmc.data.calendar import Calendar
 from bayesmc.data.display import as_html, as_text
 from bayesmc.data.encoding import factorize, flatten, refuse_measurements
@@ -24,8 +25,8 @@ class Sequences:
     Parameters
     ----------
     data
-        A list of labels, a list of such lists, a 2-D array with a row per sequence, or a string,
-        whose characters are the labels. None and NaN are missing.
+        A list of labels, a list of such lists, a 2-D array with a row per sequence, a dict of
+        sequences by id, or a string, whose characters are the labels. None and NaN are missing.
     states
         Every state, in the order wanted. By default, the labels that occur, in natural order.
     start, end
@@ -45,7 +46,11 @@ class Sequences:
     per_sequence, per_position : dict
         Other columns, by name, for grouping.
     n_gaps : int
-        How many of the missing positions are holes in a time grid.
+        How many steps of the time grid have no row. They are missing positions.
+    n_gaps_left_out, longest_hole : int
+        If long holes were shortened to save memory, by how many steps in all, and to what length.
+    lacks_grid : bool
+        Whether the times showed no grid and none was stated, so that rows are consecutive events.
     calendar
         Which columns were made from dates, and the grid of those.
     is_cut_off : bool
@@ -77,6 +82,9 @@ class Sequences:
     per_sequence: dict[str, Any]
     per_position: dict[str, Any]
     n_gaps: int = 0
+    n_gaps_left_out: int = 0
+    longest_hole: int = 0
+    lacks_grid: bool = False
     calendar: Calendar = Calendar()
     is_cut_off: bool = False
     final_states: tuple[Hashable, ...] = ()
@@ -101,7 +109,8 @@ class Sequences:
             codes, labels = factorize(values, declared)
             if not len(codes) or not labels:
                 raise InputError("The data are empty: they hold no observed state.")
-            made = self.from_codes(codes, offsets, StateSpace(labels))
+            ids = np.fromiter(data, object) if isinstance(data, Mapping) else None
+            made = self.from_codes(codes, offsets, StateSpace(labels), ids=ids)
         if end is not None and not end:
             made = without_markers(made, start=False, end=True).replace(is_cut_off=True)
         vars(self).update(vars(made.with_markers(start=start, end=bool(end))))
@@ -311,6 +320,7 @@ class Sequences:
             ids=None if self.ids is None else self.ids[chosen],
             per_sequence={name: values[chosen] for name, values in self.per_sequence.items()},
             n_gaps=0,
+            n_gaps_left_out=0,
         )
 
     def expanded(self) -> Self:
@@ -414,11 +424,32 @@ def without_markers[S: Sequences](data: S, *, start: bool, end: bool) -> S:
         return data
     new_codes = [space.code_of.get(label, MISSING) for label in data.states]
     is_kept = np.array([*(label in space.code_of for label in data.states), True])[data.codes]
-    lengths = np.diff(np.append(0, np.cumsum(is_kept))[data.offsets])
-    kept = data._at(np.flatnonzero(is_kept), lengths)
+    kept = _only(data, is_kept)
     return kept.replace(
         codes=translate(kept.codes, new_codes, len(space)), space=space, final_states=()
     )
+
+
+def collapsed[S: Sequences](data: S) -> S:
+    """`data` with only the first of each run of one state. A missing value ends a run."""
+    is_first = np.append(True, data.codes[1:] != data.codes[:-1]) | (data.codes < 0)
+    is_first[data.offsets[:-1][data.lengths > 0]] = True
+    # Runs keep no pace, so the calendar cannot advance by itself.
+    return _only(data, is_first).replace(calendar=replace(data.calendar, step=0, in_months=False))
+
+
+def _only[S: Sequences](data: S, is_kept: Bools) -> S:
+    lengths = np.diff(np.append(0, np.cumsum(is_kept))[data.offsets])
+    return data._at(np.flatnonzero(is_kept), lengths)
+
+
+def require_whole_holes(data: Sequences, what: str) -> None:
+    if data.longest_hole:
+        raise InputError(
+            f"{what} needs every step of the time grid, but its holes far outnumber the rows, and "
+            f"were shortened to {data.longest_hole:,} steps. Begin a new sequence after each long "
+            "hole, with timeout= (--timeout) beside step= (--step)."
+        )
 
 
 def marked_like[S: Sequences](data: S, space: StateSpace) -> S:

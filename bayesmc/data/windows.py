@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmc.arrays import Bools, Ints, blocks, ranges
 from bayesmc.data.encoding import factorize
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, require_whole_holes
 from bayesmc.data.states import MISSING, START, plain
 from bayesmc.errors import InputError, whole_number
 
@@ -89,6 +89,8 @@ class Windows:
     ) -> None:
         self.data, self.keys, self.where = data, keys, where
         self.order = max((key for key in keys if isinstance(key, int)), default=0)
+        if self.order > data.longest_hole > 0 or POSITION in keys:
+            require_whole_holes(data, "The position" if POSITION in keys else f"Lag {self.order:,}")
         asked = 0 if condition_on is None else whole_number("condition_on", condition_on)
         self.condition_on = asked if data.space.start else max(asked, self.order)
         self.levels: dict[str, tuple[Hashable, ...] | range] = {}

@@ -16,6 +16,8 @@ _POINTS = (
     *("N", "NNE", "NE", "ENE", "E", "ESE", "SE", "SSE"),
     *("S", "SSW", "SW", "WSW", "W", "WNW", "NW", "NNW"),
 )
+# Instruments write such numbers, of either sign, where they have no reading.
+_NINES = tuple(float("9" * whole + "." + "9" * part) for whole in range(2, 9) for part in range(4))
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,27 @@ class Intervals:
         """The place in `labels` of each of `values` [n]."""
         return np.searchsorted(self.edges, values, side="right")
 
+    def landmarks(self, values: Floats) -> set[float]:
+        """Those of `values` [n] that are all nines, and the least and the greatest of the rest."""
+        is_nines = np.abs(values) >= _NINES[0]
+        is_nines[is_nines] = np.isin(np.abs(values[is_nines]).round(4), _NINES)
+        rest = values[~is_nines]
+        return {
+            *np.unique(values[is_nines]).round(4),
+            *([rest.min(), rest.max()] if len(rest) else []),
+        }
+
     def check(self, landmarks: set[float]) -> None:
-        """Any values can be cut into intervals."""
+        """Refuse a code for no reading, given the `landmarks` of all the data."""
+        rest = [value for value in landmarks if abs(value) not in _NINES]
+        for code in sorted(landmarks.difference(rest)) if rest else ():
+            low, high = min(rest), max(rest)
+            if max(low - code, code - high) > high - low or code < 0 <= low:
+                raise InputError(
+                    f"{code:.10g} lies far from the other values ({low:g} to {high:g}), and looks "
+                    f"like a code for no reading. List it, as in missing=[{code:.10g}] "
+                    f"(--missing={code:.10g}); if it is a reading, say missing=[] (--missing '')."
+                )
 
 
 @dataclass(frozen=True)
@@ -66,6 +87,9 @@ class Compass:
             )
         sectors = np.floor(values * self.sectors / 360 + 0.5).astype(np.int64) % self.sectors
         return np.where(calm, self.sectors if self.keep_calm else MISSING, sectors)
+
+    def landmarks(self, values: Floats) -> set[float]:
+        return {mark for mark in (0, 360) if mark in values}
 
     def check(self, landmarks: set[float]) -> None:
         """Refuse to guess what 0 means, given which of 0 and 360 occur in all the data."""

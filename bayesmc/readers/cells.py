@@ -119,7 +119,7 @@ def first_row(column: pd.Series, wrong: Any) -> str:
     """Where the first cell marked `wrong` [row] is, and what it holds."""
     place = int(np.argmax(wrong))
     cell = column.iloc[place]
-    holds = "is empty" if pd.isna(cell) else f"has {plain(cell)!r}"
+    holds = "is empty" if pd.isna(cell) else f"has {plain(cell)!r:.80}"
     return f"Row {column.index[place]} {holds} in column {column.name!r}"
 
 
@@ -174,11 +174,12 @@ def frequencies(column: pd.Series, options: Options) -> Ints:
 
 def grouping(column: pd.Series, typed: bool) -> Any:
     """A column kept for grouping, as an array [row]. Only empty cells are missing."""
-    if typed or column.dtype.kind in "if":
+    if typed:
         return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     if is_text(column) and len(column) > 4096 and column.iloc[:4096].nunique() > 1024:
         # Too varied to tidy one label at a time.
-        measured = cast(column, pa.int64(), pa.float64())
+        is_code = column.str.match(r"0\d").any()
+        measured = None if is_code else cast(column, pa.int64(), pa.float64())
         return column.str.strip().array if measured is None else measured
     codes, cells = factorize_cells(column)
     labels = [None if (label := value_of(cell)) == "" else label for cell in cells]

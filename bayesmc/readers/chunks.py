@@ -1,6 +1,6 @@
 """Sources read a chunk at a time, for data that do not fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any
@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.data.encoding import factorize, flatten, refuse_measurements
-from bayesmc.data.sequences import Sequences, without_markers
+from bayesmc.data.sequences import Sequences, collapsed, without_markers
 from bayesmc.data.states import StateSpace
 from bayesmc.errors import InputError
+from bayesmc.readers.cells import tidy
 from bayesmc.readers.fasta import fasta_options, read_fasta, records
 from bayesmc.readers.files import File
+from bayesmc.readers.ids import last_run
 from bayesmc.readers.labels import Labeller
 from bayesmc.readers.lines import Lines
 from bayesmc.readers.long import Long, Timeline
-from bayesmc.readers.options import Options
+from bayesmc.readers.options import Options, as_list
 from bayesmc.readers.sources import kind_of, read_rows, state_column, tables
 from bayesmc.readers.table import Table
 from bayesmc.readers.tallies import count_columns
@@ -44,14 +46,59 @@ def needed_columns(table: Table, options: Options, by: tuple[str, ...]) -> list[
         names = [state_column(table, options)]
     else:
         names = table.find_all(options.columns or ":")
-    for wanted in (options.id, options.time, options.frequency):
-        names += table.find_all(wanted)
+    names += table.find_all([*as_list(options.id), *options.times_and_frequency])
     names += chain.from_iterable(map(table.matches, by))
     return sorted(set(names), key=table.frame.columns.get_loc)
 
 
+def needed_names(
+    empty: Any, names: Iterable[Any], options: Options, by: tuple[str, ...]
+) -> list[Any]:
+    """Those of `names` that counting needs, judged by an `empty` frame with these columns."""
+    needed = needed_columns(Table.from_frame(empty).with_index(options.names), options, by)
+    return [name for name in names if tidy(str(name)) in needed]
+
+
+def whole_sequences(chunks: Iterable[Raw], options: Options) -> Iterator[Raw]:
+    """The same rows, cut only where the id changes."""
+    held: list[Table] = []
+    for raw in chunks:
+        table = _as_table(pd.Series(raw) if _is_flat(raw) else raw, options)
+        if table is None or options.columns is not None or options.layout == "wide":
+            yield raw
+        elif not table.frame.empty:
+            names = table.find_all(options.id)
+            cut = last_run(table, names) if names else 0
+            if cut:
+                yield _joined([*held, table.with_frame(table.frame.iloc[:cut])])
+                held = []
+            held.append(table.with_frame(table.frame.iloc[cut:]))
+    if held:
+        yield _joined(held)
+
+
+def _joined(tables: list[Table]) -> Table:
+    return tables[0].with_frame(pd.concat([table.frame for table in tables]))
+
+
+def _as_table(raw: Raw, options: Options) -> Table | None:
+    if hasattr(raw, "columns") or hasattr(raw, "to_frame"):
+        raw = Table.from_frame(raw)
+    return raw.with_index(options.names).without_filler() if isinstance(raw, Table) else None
+
+
+def _is_flat(raw: Raw) -> bool:
+    """Whether `raw` is labels, which go on with one sequence, rather than whole sequences."""
+    return isinstance(raw, list | tuple | range | np.ndarray) and not np.ndim([*raw[:1], 0][0])
+
+
 def as_chunk(raw: Raw, options: Options, by: tuple[str, ...]) -> Chunk | None:
     """Encode a table, a frame, or anything that `Sequences` takes; None if it holds nothing."""
+    chunk = _encoded(raw, options, by)
+    return replace(chunk, data=collapsed(chunk.data)) if chunk and options.collapse else chunk
+
+
+def _encoded(raw: Raw, options: Options, by: tuple[str, ...]) -> Chunk | None:
     if isinstance(raw, Chunk):
         return raw
     labeller = Labeller(options)
@@ -62,9 +109,7 @@ def as_chunk(raw: Raw, options: Options, by: tuple[str, ...]) -> Chunk | None:
             raise InputError("Give chunks without markers, and start=True or end=True to count.")
         data = raw if options.states is None else Sequences(raw, options.states)
         return Chunk(data, False, Labeller(replace(options, bins=False, case="keep")))
-    if isinstance(raw, Table) or hasattr(raw, "columns") or hasattr(raw, "to_frame"):
-        table = raw if isinstance(raw, Table) else Table.from_frame(raw)
-        table = table.with_index(options.names).without_filler()
+    if (table := _as_table(raw, options)) is not None:
         if table.frame.empty:
             return None
         if options.columns is None and options.layout != "wide":
@@ -112,7 +157,7 @@ def file_chunks(source: Any, options: Options, chunk_bytes: int) -> Iterator[Raw
 def _fasta_chunks(file: File, options: Options, chunk_bytes: int) -> Iterator[Chunk]:
     skip = options.skip or 0
     options, done = fasta_options(file.lines_after(skip), options), 0
-    for found in records(file, skip, chunk_bytes):
+    for found in records(file, skip, None if options.collapse else chunk_bytes):
         labeller = Labeller(options)
         # Titles may repeat, so records are known by their number.
         first = max(0, done - (not found[0][0]))
@@ -130,8 +175,7 @@ def _without_ending(found: Iterator[Table]) -> Iterator[Table]:
             yield table if following is not None else table.without_filler().without_total()
             continue
         if following is None:
-            table = table.with_frame(pd.concat([part.frame for part in (*held, table)]))
-            yield table.without_footer()
+            yield _joined([*held, table]).without_footer()
             return
         if filled := table.last_filled():
             yield from held

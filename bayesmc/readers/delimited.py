@@ -1,18 +1,18 @@
 """CSV, TSV and their kin, read as columns of text."""
 
 import csv
-import warnings
+import re
 from collections.abc import Iterator
-from typing import Any
+from contextlib import nullcontext
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import MISSING_WORDS, by_blocks, is_number, squeezed, tidy, value_of
-from bayesmc.readers.files import HEAD, File
+from bayesmc.readers.cells import MISSING_WORDS, is_number, squeezed, tidy
+from bayesmc.readers.files import File
 from bayesmc.readers.header import find_header
-from bayesmc.readers.options import Options, as_list, option
+from bayesmc.readers.options import Options, option
 from bayesmc.readers.table import Table
 
 _SEPARATORS = ",;\t|"
@@ -75,22 +75,24 @@ class Delimited:
         names = names or [str(place + 1) for place in range(self.width)]
         self.names = names + [""] * (self.width - len(names))
         self.skip = skip + first
-        self.options, self.body = options, body
-        self.spaced = any(line[0] == " " or f"{self.separator} " in line for line in lines[first:])
-        self._padded: dict[bool, bool] = {}
+        # Given a path, pandas reads on every core. But it counts lines in its own way.
+        self.by_path = file.is_plain and not skip and first <= 1 and b"\n" in file.start
+        self.named = {squeezed(name) for name in options.names}
 
     def _rows(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
         """The trimmed cells of each row, and how many lines come before it."""
         if self.separator == " ":
             lines = [line.strip() + "\n" for line in lines]
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
-        rows, ends = [], [0]
+        rows, ends, limit = [], [0], csv.field_size_limit(2**31 - 1)
         try:
             for row in reader:
                 rows.append([tidy(cell) for cell in row])
                 ends.append(reader.line_num)
         except csv.Error as error:
             raise self._malformed(error) from None
+        finally:
+            csv.field_size_limit(limit)
         return rows, ends
 
     def _malformed(self, error: Exception) -> InputError:
@@ -102,100 +104,51 @@ class Delimited:
 
     def tables(self, chunk_bytes: int | None = None) -> Iterator[Table]:
         """The whole table, or its rows in chunks of about `chunk_bytes`."""
-        done = 0
+        done = self.skip
         try:
-            with self.file.errors():
-                for frame in self._chunks(chunk_bytes) if chunk_bytes else [self._whole()]:
-                    frame.index = pd.RangeIndex(len(frame)) + (self.skip + done + 1)
-                    done += len(frame)
-                    yield Table.of(frame, self.names)
+            for frame in self._frames(chunk_bytes and max(1, chunk_bytes // (8 * self.width))):
+                frame = pd.DataFrame({place: pa.array(frame[place]).to_pandas() for place in frame})
+                frame.index = pd.RangeIndex(len(frame)) + (done + 1)
+                done += len(frame)
+                self._refuse_swallowed_rows(frame)
+                yield Table.of(frame, self.names)
         except pd.errors.ParserError as error:
             raise self._malformed(error) from None
 
-    def _chunks(self, chunk_bytes: int) -> Iterator[pd.DataFrame]:
-        rows = max(1, chunk_bytes // (8 * self.width))
-        with self.file.open() as stream:
-            yield from self._parse(stream, "str", chunksize=rows)
+    def _frames(self, n_rows: int | None) -> Iterator[pd.DataFrame]:
+        path = nullcontext(str(self.file.path.absolute()))
+        with self.file.errors(), path if self.by_path else self.file.text(self.skip) as source:
+            parsed = pd.read_csv(
+                source,
+                sep=r"\s+" if self.separator == " " else self.separator,
+                header=None,
+                names=range(self.width),
+                skiprows=self.skip if self.by_path else 0,
+                dtype=pd.ArrowDtype(pa.large_string()),
+                encoding=self.file.encoding if self.by_path else None,
+                compression=None,
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                chunksize=n_rows,
+            )
+            yield from parsed if n_rows else [parsed]
 
-    def _whole(self) -> pd.DataFrame:
-        if self.file.is_plain and len(self.file.start) == HEAD:
-            # Given a path, pandas reads in parallel, and far faster where it may infer types.
-            places = range(self.width)
-            types = {place: kind for place in places if (kind := self._fast_type(place))}
-            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                # Skipping spaces slows pandas by a fifth, and labels are trimmed later anyway.
-                skipping = self.spaced or self.separator == " " or b'"' in self.file.start
-                frame = self._parse(str(self.file.path.absolute()), types, skipping)
-            if all(self._lost_nothing(place, frame[place]) for place in places):
-                return frame
-        with self.file.open() as stream:
-            return self._parse(stream, "str")
-
-    def _parse(
-        self, source: Any, types: str | dict[int, str], skipping: bool = True, **more: Any
-    ) -> Any:
-        return pd.read_csv(
-            source,
-            sep=r"\s+" if self.separator == " " else self.separator,
-            header=None,
-            names=range(self.width),
-            skiprows=self.skip,
-            dtype=types,
-            encoding=self.file.encoding,
-            compression=None,
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-            skipinitialspace=skipping,
-            **more,
-        )
-
-    def _is(self, place: int, role: str) -> bool:
-        named = ",".join(map(str, as_list(getattr(self.options, role))))
-        return bool(named) and squeezed(self.names[place]) in map(
-            squeezed, [named, *named.split(",")]
-        )
-
-    def _sample(self, place: int) -> set[str]:
-        return {row[place] for row in self.body if place < len(row)} - {""}
-
-    def _fast_type(self, place: int) -> str | None:
-        """How to parse a column, judging by its first cells; None lets pandas infer."""
-        sample = self._sample(place)
-        if self._is(place, "time"):
-            return None if self.options.date_format is None else "str"
-        if self._is(place, "frequency") and any("." in cell for cell in sample):
-            return "str"  # The point may mark thousands.
-        codes = all(map(is_number, sample)) and any(isinstance(value_of(x), str) for x in sample)
-        if codes or {cell.lower() for cell in sample} <= {"true", "false"}:
-            return "str"
-        return None if self._is(place, "id") or len(sample) > 256 else "category"
-
-    def _lost_nothing(self, place: int, column: pd.Series) -> bool:
-        """Whether inferring the column's type kept all its labels apart, as 007 from 7."""
-        dtype = column.cat.categories.dtype if column.dtype == "category" else column.dtype
-        if isinstance(dtype, pd.StringDtype):
-            return column.dtype != "category" or not column.cat.categories.str.startswith(" ").any()
-        if dtype.kind not in ("i" if self._is(place, "id") else "if"):
-            return False
-        if self._is(place, "time"):
-            return True
-        # Among whole numbers, a float may have been a code such as 2E4.
-        expected = dtype.kind == "i" or any("." in cell for cell in self._sample(place))
-        return expected and not self.spaced and not self._has_padded_number(bool(place))
-
-    def _has_padded_number(self, later_column: bool) -> bool:
-        """Whether a cell in the first column, or in a later one, starts with 0 and a digit."""
-        if later_column not in self._padded:
-            data = np.memmap(self.file.path, dtype=np.uint8, mode="r").view(np.ndarray)
-            mark = ord(self.separator if later_column else "\n")
-
-            def search(part: slice) -> bool:
-                block = data[4 * part.start : 4 * part.stop + 2]
-                zero = block[:-2] == mark
-                zero |= block[:-2] == ord('"')
-                zero &= block[1:-1] == ord("0")
-                return bool(zero.any() and (zero & (block[2:] - np.uint8(ord("0")) < 10)).any())
-
-            self._padded[later_column] = any(by_blocks(search, len(data) // 4 + 1))
-        return self._padded[later_column]
+    def _refuse_swallowed_rows(self, frame: pd.DataFrame) -> None:
+        """A stray quote makes one cell of all the text up to the next."""
+        mark = re.escape(self.separator)
+        for place, name in enumerate(self.names):
+            # In a column that an option names, such a cell is refused as a label or a time.
+            if self.width == 1 or squeezed(name) in self.named:
+                continue
+            before, after, whole = (
+                f"[^{mark}\n]*({mark}[^{mark}\n]*){{{min(n, 999)}}}"
+                for n in (place, self.width - 1 - place, self.width - 1)
+            )
+            cells = frame[place][frame[place].str.contains("\n", regex=False)]
+            for row in cells.index[cells.str.match(f"{after}\n({whole}\n|{before}$)")][:1]:
+                raise InputError(
+                    f"Row {row} opens a quote in column {name!r}, which runs on over the rows "
+                    "below. Remove the quote, or double it and quote the whole cell."
+                )

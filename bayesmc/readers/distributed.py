@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from natsort import natsorted
 
 from bayesmc.arrays import blocks
 from bayesmc.data.counts import Counts
@@ -19,16 +18,12 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.windows import lags_from, ordered_keys, period_length
 from bayesmc.errors import InputError, whole_number
 from bayesmc.progress import progress
-from bayesmc.readers.cells import tidy
-from bayesmc.readers.chunks import Raw, file_chunks, needed_columns
+from bayesmc.readers.chunks import Raw, file_chunks, needed_names, whole_sequences
 from bayesmc.readers.files import is_file
+from bayesmc.readers.folders import batches, row_groups
 from bayesmc.readers.merge_counts import CountMerger
 from bayesmc.readers.options import Options, as_list
 from bayesmc.readers.partial_counts import PartialCounts, Plan, count_chunk
-from bayesmc.readers.table import Table
-
-# A row group, the schema to read it with, and the columns to read.
-type RowGroup = tuple[Any, pa.Schema, list[str]]
 
 
 def count(
@@ -128,6 +123,8 @@ def _next_plan(counts: PartialCounts) -> Plan:
 
 
 def _in_turn(chunks: Iterable[Raw], plan: Plan) -> Iterator[PartialCounts]:
+    if plan.options.needs_whole_sequences:
+        chunks = whole_sequences(chunks, plan.options)
     for chunk in chunks:
         if (counts := count_chunk(chunk, plan)) is not None:
             plan = _next_plan(counts)
@@ -176,65 +173,26 @@ def _alone(part: Any) -> list[Any]:
     return [part]
 
 
-def _needed(empty: Any, names: Iterable[Any], plan: Plan) -> list[Any]:
-    """Those of `names` that counting needs, judged by an `empty` frame with these columns."""
-    table = Table.from_frame(empty).with_index(plan.options.names)
-    needed = needed_columns(table, plan.options, tuple(plan.columns))
-    return [name for name in names if tidy(str(name)) in needed]
-
-
 def _from_dask(source: Any, plan: Plan) -> Iterator[PartialCounts]:
     if isinstance(getattr(source, "_meta", None), pd.DataFrame):
-        source = source[_needed(source._meta, source.columns, plan)]
+        source = source[
+            needed_names(source._meta, source.columns, plan.options, tuple(plan.columns))
+        ]
     elif getattr(source, "ndim", 1) != 1:
         source = source.rechunk({1: -1})
     parts = source.to_delayed()
-    return _spread(_alone, parts if isinstance(parts, list) else list(parts.flat), plan)
+    parts = parts if isinstance(parts, list) else list(parts.flat)
+    if plan.options.needs_whole_sequences:
+        return _in_turn((part.compute() for part in parts), plan)
+    return _spread(_alone, parts, plan)
 
 
 def _from_folder(folder: Path, plan: Plan, size: int) -> Iterator[PartialCounts]:
-    from pyarrow.dataset import dataset
-
-    paths = [path for end in ("parquet", "parq", "pq") for path in folder.rglob(f"*.{end}")]
-    paths = [p for p in paths if not any(n[0] in "._" for n in p.relative_to(folder).parts)]
-    if not paths:
-        raise InputError(f"The folder {folder} holds no .parquet files.")
     try:
-        files = dataset(
-            natsorted(str(path.absolute()) for path in paths),
-            partitioning="hive",
-            partition_base_dir=str(folder.absolute()),
-        )
-        groups = [group for file in files.get_fragments() for group in _groups(file, files, plan)]
-        load = partial(_batches, size)
-        if _client() is None:
+        groups, load = row_groups(folder, plan), partial(batches, size)
+        if _client() is None or plan.options.needs_whole_sequences:
             yield from _in_turn((batch for group in groups for batch in load(group)), plan)
         else:
             yield from _spread(load, groups, plan)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"Cannot read the Parquet files of {folder} as one table: {error}"
-        ) from None
-
-
-def _groups(file: Any, files: Any, plan: Plan) -> list[RowGroup]:
-    """The row groups of one of `files`. Each keeps its file's own column names and types."""
-    from pyarrow.dataset import get_partition_keys
-
-    if not file.metadata.num_rows:
-        return []
-    schema = file.physical_schema
-    for name in get_partition_keys(file.partition_expression):
-        if name not in schema.names:
-            schema = schema.append(files.schema.field(name))
-    try:
-        columns = _needed(schema.empty_table(), schema.names, plan)
-    except InputError as error:
-        raise InputError(f"In {file.path}: {error}") from None
-    return [(fragment, schema, columns) for fragment in file.split_by_row_group()]
-
-
-def _batches(size: int, group: RowGroup) -> Iterable[Any]:
-    fragment, schema, columns = group
-    rows = max(1, size // len(columns))
-    return fragment.to_batches(schema, columns=columns, batch_size=rows, batch_readahead=1)
+        raise InputError(f"Cannot read {folder} as one table of Parquet files: {error}") from None

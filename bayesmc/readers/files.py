@@ -1,8 +1,6 @@
 """A file's bytes and text, however it is compressed or encoded."""
 
-import bz2
 import codecs
-import gzip
 import io
 import lzma
 import zlib
@@ -16,17 +14,22 @@ from pathlib import Path
 from typing import IO, Any
 
 from charset_normalizer import from_bytes
+from xopen import xopen
 
 from bayesmc.errors import InputError
 from bayesmc.readers.options import option
 
 HEAD = 2**22
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# In order of preference. UTF-16 and UTF-32 are known by their byte-order mark.
+_ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252"]
 
 
 def is_file(source: Any) -> bool:
     return isinstance(source, str | PathLike | io.IOBase)
+
+
+def _unpacked(raw: IO[bytes]) -> Any:
+    return xopen(raw, "rb", threads=0)
 
 
 class File:
@@ -50,9 +53,9 @@ class File:
         with self.errors():
             if self.held is None and not self.path.is_file():
                 self.held = self.path.read_bytes()
-            with self.open() as stream:
+            with self._raw() as raw, _unpacked(raw) as stream:
                 self.start = stream.read(HEAD)
-                self.is_plain = isinstance(stream, io.BufferedReader)
+                self.is_plain = self.held is None and stream is raw
 
     @property
     def suffix(self) -> str:
@@ -74,19 +77,22 @@ class File:
             cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
             raise InputError(f"Cannot read {str(self.path)[:200]}: {cause}.") from None
 
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        with self.path.open("rb") if self.held is None else io.BytesIO(self.held) as raw:
-            magic = raw.read(8)
-            raw.seek(0)
-            opener = next((o for key, o in _OPENERS.items() if magic.startswith(key)), None)
-            yield raw if opener is None else opener(raw)
+    def _raw(self) -> IO[bytes]:
+        return self.path.open("rb") if self.held is None else io.BytesIO(self.held)
 
     @contextmanager
-    def text(self) -> Iterator[IO[str]]:
+    def open(self) -> Iterator[IO[bytes]]:
+        with self._raw() as raw, _unpacked(raw) as stream:
+            yield stream
+
+    @contextmanager
+    def text(self, skip: int = 0) -> Iterator[IO[str]]:
+        """The text after `skip` lines, with every line end as a line feed."""
         with self.errors(), self.open() as stream:
             encoding = "utf-8-sig" if self.encoding == "utf-8" else self.encoding
-            yield io.TextIOWrapper(stream, encoding)
+            with io.TextIOWrapper(stream, encoding) as text:
+                deque(islice(text, skip), maxlen=0)
+                yield text
 
     @cached_property
     def encoding(self) -> str:
@@ -95,13 +101,14 @@ class File:
             sample = self.start
             if len(sample) == HEAD and b"\0" not in sample:
                 sample = sample[: sample.rfind(b"\n")]  # The head may end inside a character.
-            found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10).best()
-            if found is None:
+            found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10)
+            if not found:
                 raise InputError(
-                    f"{self.path.name} is not text in a usual encoding, nor Excel or Parquet. "
+                    f"{self.path.name} is not text in a usual encoding, nor another known format. "
                     f"Save it as UTF-8, or name its encoding with {option('encoding')}."
                 )
-            name = "utf-8" if found.encoding == "ascii" else found.encoding
+            name = min((match.encoding for match in found), key=_ENCODINGS.index)
+            name = "utf-8" if name == "ascii" else name
         try:
             "a".encode(name)
             return codecs.lookup(name).name
@@ -110,20 +117,21 @@ class File:
 
     def lines_after(self, skip: int) -> list[str]:
         """The first lines after `skip` others, with their line ends."""
-        with self.text() as stream:
-            deque(islice(stream, skip), maxlen=0)
+        with self.text(skip) as stream:
             lines = io.StringIO(stream.read(2**16) + stream.readline()).readlines()
             lines += islice(stream, max(0, 20 - len(lines)))
         if not any(map(str.strip, lines)):
             where = " below the skipped lines" if skip else ""
             raise InputError(f"{self.path.name} is empty{where}.")
-        if "\0" in lines[0]:
-            raise InputError(f"{self.path.name} is not text, Excel or Parquet. Save it as CSV.")
+        if "\0" in "".join(lines[:2]).rstrip("\0"):
+            raise InputError(
+                f"{self.path.name} is not text, Excel, Parquet or Stata. Save it as CSV; or if it "
+                f"is UTF-16 with no byte-order mark, say {option('encoding', 'utf-16-le')}."
+            )
         return lines[:2000]
 
     def blocks(self, skip: int, size: int | None) -> Iterator[str]:
         """The text after `skip` lines: all at once, or whole lines about `size` at a time."""
-        with self.text() as stream:
-            deque(islice(stream, skip), maxlen=0)
+        with self.text(skip) as stream:
             while block := stream.read(size or -1) + stream.readline():
                 yield block

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from bayesmc.arrays import Bools, Ints
 from bayesmc.data.calendar import later
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import by_blocks
+from bayesmc.readers.cells import by_blocks, is_number
 from bayesmc.readers.options import option
 from bayesmc.readers.times import Times, ticks
 
@@ -24,6 +24,9 @@ OFF_GRID = -1
 _DAY = 86_400_000_000
 # Fractional times, such as months in years, are rounded when they are written.
 _ROUNDING = 2e-3
+# Uneven waves lie on their common step if they fill this share of its grid, and seldom tie.
+_LEAST_FILL, _MOST_TIES = 1 / 3, 0.05
+_MONDAY = np.datetime64("1970-01-05", "us")
 _SPAN = r"([\d.]*) *([a-z]+)"
 _UNITS = {"d": "D", "w": "W", "week": "W", "weeks": "W"}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
@@ -65,26 +68,51 @@ class Grid:
         """`times` [n] moved on by `steps` [n]."""
         if times.dtype.kind != "M":
             return times + steps * self.size
+        if times.dtype == "M8[ns]" and self.clock != "months":
+            return times + np.rint(steps * self.size * 1000).astype("m8[ns]")
         return later(times, steps * int(self.size), self.clock == "months")
+
+    def step_of(self, times: Times) -> Ints:
+        """The number of the step in which each time lies. Steps begin where the calendar's do."""
+        values = times.values if self.clock == "elapsed" else times.shown
+        if self.clock == "months":
+            return ticks(values.astype("M8[M]")) // int(self.size)
+        if values.dtype.kind == "M":
+            return (values - _MONDAY) // np.timedelta64(int(self.size), "us")
+        return np.floor(values / self.size + 1e-9).astype(np.int64)
+
+    def start_of(self, steps: Ints, like: Times) -> Times:
+        """When each of `steps` [n] begins, on the clock of `like` [n]."""
+        if like.values.dtype.kind != "M":
+            return like._replace(values=steps * self.size)
+        origin = np.datetime64(0, "us") if self.clock == "months" else _MONDAY
+        values = self.later(np.array([origin]), steps)
+        if self.clock != "elapsed" or like.local is None:
+            return Times(values)
+        return Times(values, values + (like.local - like.values))
 
 
 def _intervals(times: Times, clock: str, part: slice) -> NDArray[Any]:
     values = times.values if clock == "elapsed" or times.local is None else times.local
     values = values[part.start : part.stop + 1]
     if clock != "months":
-        return np.diff(ticks(values))
+        return np.diff(ticks(values)) / 1000 if values.dtype == "M8[ns]" else np.diff(ticks(values))
     dates = pd.DatetimeIndex(values)
     later, last = np.diff(dates.day), dates.is_month_end
     same_day = (later == 0) | ((later < 0) & last[1:]) | ((later > 0) & last[:-1])
     return np.where(same_day, np.diff(ticks(values.astype("M8[M]"))), OFF_GRID)
 
 
+def is_events(step: Any) -> bool:
+    return isinstance(step, str) and step.lower() == EVENTS
+
+
 def find_grid(times: Times, within: Bools, step: Any) -> tuple[Grid, Jumps] | None:
     """The grid that `step` states or the times show, and its jumps; None for mere events."""
-    if isinstance(step, str) and step.lower() == EVENTS:
+    if is_events(step):
         return None
     if step is not None:
-        grid = step if isinstance(step, Grid) else _stated(step, times)
+        grid = step if isinstance(step, Grid) else stated_grid(step, times)
         return grid, grid.jumps(times, within)
     n = np.count_nonzero(within)
     for grid, single, ties in _candidates(times, within):
@@ -95,7 +123,43 @@ def find_grid(times: Times, within: Bools, step: Any) -> tuple[Grid, Jumps] | No
             jumps = grid.jumps(times, within)
             if OFF_GRID not in jumps.strides:
                 return grid, jumps
-    return None
+    if (common := _common_step(times, within)) is None:
+        return None
+    return common, common.jumps(times, within)
+
+
+def pauses(times: Times, within: Bools, timeout: Any) -> Bools:
+    """Which intervals [row - 1] `within` a sequence are longer than `timeout`."""
+    limit = stated_grid(timeout, times, "timeout")
+    if limit.clock == "months":
+        return within & (times.shown[1:] > limit.later(times.shown[:-1], np.ones(len(within), int)))
+    return within & (_intervals(times, "elapsed", slice(0, len(within))) > limit.size)
+
+
+def are_whole(times: Times) -> bool:
+    values = times.values
+    if times.in_seconds or values.dtype.kind == "M":
+        return False
+    return values.dtype.kind == "i" or bool((values % 1 == 0).all())
+
+
+def is_filled(n_rows: int, n_gaps: float) -> bool:
+    return n_rows >= _LEAST_FILL * (n_rows + n_gaps) - 1e-9
+
+
+def _common_step(times: Times, within: Bools) -> Grid | None:
+    """The step that divides all intervals of whole numbers or months, if rows fill its grid."""
+    clock = "months" if times.values.dtype.kind == "M" else "elapsed"
+    if clock == "months" and _shortest(times, within, "elapsed")[0].size < 27 * _DAY:
+        return None
+    if clock == "elapsed" and not are_whole(times):
+        return None
+    intervals = _intervals(times, clock, slice(0, len(within)))[within].astype(np.int64)
+    if not intervals.any() or OFF_GRID in intervals or np.mean(intervals == 0) > _MOST_TIES:
+        return None
+    size = int(np.gcd.reduce(intervals))
+    n_gaps = intervals.sum(dtype=float) / size - len(intervals)
+    return Grid(size, clock) if is_filled(len(times.values), n_gaps) else None
 
 
 def _candidates(times: Times, within: Bools) -> Iterator[tuple[Grid, int, int]]:
@@ -132,26 +196,27 @@ def _shortest(times: Times, within: Bools, clock: str) -> tuple[Grid, int, int]:
     return Grid(size, clock), single, sum(ties for _, _, ties in found)
 
 
-def _stated(step: Any, times: Times) -> Grid:
+def stated_grid(step: Any, times: Times, name: str = "step") -> Grid:
     dated = times.values.dtype.kind == "M"
     grid = Grid(0)
     with suppress(ValueError, OverflowError):
-        if not dated and isinstance(step, Real | str):
+        if not dated and (isinstance(step, Real) or is_number(str(step))):
             size = float(step)
             grid = Grid(int(size) if size.is_integer() else size)
         elif isinstance(step, str) and (words := re.fullmatch(_SPAN, step.strip().lower())):
             count, unit = words[1] or "1", words[2]
-            if unit.rstrip("s") in _MONTHS:
+            if dated and unit.rstrip("s") in _MONTHS:
                 grid = Grid(int(count) * _MONTHS[unit.rstrip("s")], "months")
             elif unit != "m" and "MS" not in step:  # Minutes, milliseconds or months?
                 step = pd.Timedelta(count + _UNITS.get(unit, unit))
-        if dated and isinstance(step, timedelta | np.timedelta64):
+        if times.in_seconds and isinstance(step, timedelta | np.timedelta64):
+            grid = Grid(pd.Timedelta(step) / pd.Timedelta(1, "s"))
+        elif dated and isinstance(step, timedelta | np.timedelta64):
             size = pd.Timedelta(step) // pd.Timedelta(1, "us")
             grid = Grid(size, "local" if size % _DAY == 0 else "elapsed")
     if not 0 < grid.size < np.inf:
         forms = "such as '1h', '15min', 'day' or 'month'" if dated else "a positive number"
         raise InputError(
-            f"The times are {'dates' if dated else 'numbers'}, so the step must be {forms}, "
-            f"or {option('step', EVENTS)} if there is no grid."
+            f"The times are {'dates' if dated else 'numbers'}, so {option(name)} must be {forms}."
         )
     return grid

@@ -18,6 +18,8 @@ COLUMN_WORD = re.compile(
     r"|value|sequence|phrase|behaviou?r|observation|outcome|condition|regime|rating|type|code"
     r"|name|word|token|level|stage)s?"
 )
+# A first cell that never recurs is a header, where under one cell in this many is seen only once.
+_ROWS_PER_NOVELTY = 200
 
 
 class Header(NamedTuple):
@@ -163,6 +165,8 @@ def _one_column(rows: Rows, held: list[int], options: Options) -> Header:
             has_header = True
         elif options.split_on is not None and (not options.split_on or options.split_on in cell):
             has_header = False
+        elif len(rest) >= _ROWS_PER_NOVELTY * (1 + list(Counter(rest).values()).count(1)):
+            has_header = True
         else:
             raise _undecided(cell)
     return Header(held[top] + 1, rows[held[top]]) if has_header else Header(held[top], None)

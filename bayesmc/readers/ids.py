@@ -44,6 +44,12 @@ def identify(table: Table, names: list[str]) -> tuple[Ints, Ints, NDArray[Any]]:
     return starts, runs, texts[0].str.cat(texts[1:], sep="/").to_numpy(object)
 
 
+def last_run(table: Table, names: list[str]) -> int:
+    """The row at which the closing run of rows with one id starts."""
+    starts, owners, _ = identify(table, names)
+    return int(starts[np.flatnonzero(np.diff(owners, prepend=-1))[-1]])
+
+
 def id_texts(ids: NDArray[Any]) -> pd.Series:
     """Ids [sequence] as text, in which the numbers 1 and 1.0 are the same."""
     texts = pd.Series(ids).astype("str")
@@ -60,6 +66,8 @@ def _factorize_ids(column: pd.Series, typed: bool) -> tuple[Ints, NDArray[Any]]:
     tidied = found.str.strip()
     if not tidied.str.isascii().all():
         tidied = tidied.map(tidy)
+    if not typed and (broken := tidied.str.contains("\n", regex=False).to_numpy()).any():
+        raise InputError(f"{first_row(column, broken[codes])}, which looks like an unclosed quote.")
     if not typed and tidied.str.endswith(".0").any():
         tidied = tidied.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     if (blank := (tidied == "").to_numpy()).any():

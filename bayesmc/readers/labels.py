@@ -29,7 +29,10 @@ type Locator = Callable[[int], tuple[Any, str | None]]
 
 MAX_STATES = 10**6
 _AS_GIVEN = "If they are states as they stand, say bins=False (--bins none)."
-_CELL_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
+_CELL_ERRORS = frozenset(
+    {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+)
+_ROWS = re.compile(r"\n.*[\n,;\t|]")
 
 _NO_VALUE = re.compile(r"\W+|-?inf|null|nil|missing|n[./]?a[.nt]?|\\N", re.IGNORECASE)
 
@@ -141,7 +144,7 @@ class Labeller:
         """Refuse errors, and note the text that may prove to be a mark or remark among numbers."""
         words = {cell: x for cell, x in enumerate(labels) if _is_word(x)}
         for cell, word in words.items():
-            if word in _CELL_ERRORS or word.count("\n") > 1:
+            if word in _CELL_ERRORS or _ROWS.search(word):
                 raise _stray(place(cell), "a spreadsheet's error or an unclosed quote")
         if _are_few(words.values()):
             marks = [cell for cell, word in words.items() if _NO_VALUE.fullmatch(word)]
@@ -204,7 +207,7 @@ class Labeller:
                 )
         absent |= np.isin(values, [key for key in self.missing if isinstance(key, int | float)])
         values = values[~absent]
-        self.landmarks |= {mark for mark in (0, 360) if mark in values}
+        self.landmarks |= bins.landmarks(values)
         places = np.full(len(absent), -1)
         places[~absent] = bins.cut(values)
         return places
@@ -214,7 +217,9 @@ class Labeller:
         if not n:
             where = f" in column {self.name!r}" if self.name else ""
             raise InputError(f"The data are empty: they hold no observed state{where}.")
-        if self.bins is not None:
+        # An empty `missing` vouches for every number.
+        is_vouched_for = self.missing == {""} and isinstance(self.bins, Intervals)
+        if self.bins is not None and not is_vouched_for:
             self.bins.check(self.landmarks)
         if self.declared is not None or self.bins is not None:
             return

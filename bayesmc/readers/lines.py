@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import listing
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import is_number, name_key
+from bayesmc.readers.cells import frequencies, is_number, name_key
 from bayesmc.readers.delimited import NO_SEPARATOR, find_separator
 from bayesmc.readers.files import File
 from bayesmc.readers.header import COLUMN_WORD, has_corner
@@ -19,6 +19,9 @@ from bayesmc.readers.labels import Labeller
 from bayesmc.readers.options import Options, option
 
 _COMMENT = r"[#%]+(\s|$)"
+# As the frequency, this stands for the last cell of each line.
+LAST = "last"
+_LAST_CELL = r"^(.*?)\s*[\s,;|]\"?([^\s,;|\"]+)\"?[\s,;|]*$"
 
 
 class Lines:
@@ -116,7 +119,11 @@ class Lines:
             yield lines[(bare != "") & ~bare.str.match(_COMMENT)]
 
     def read(self, lines: pd.Series, labeller: Labeller) -> Sequences:
-        return split_cells(lines, self.separator, labeller)
+        if self.options.frequency != LAST:
+            return split_cells(lines, self.separator, labeller)
+        parts = lines.str.extract(_LAST_CELL)
+        frequency = frequencies(parts[1].rename(LAST), self.options)
+        return split_cells(parts[0], self.separator, labeller).replace(frequency=frequency)
 
 
 def _are_spelt_out(lines: list[str]) -> bool:
@@ -155,4 +162,20 @@ def split_cells(cells: pd.Series, separator: str | None, labeller: Labeller) -> 
     codes, space = labeller.encode(
         values, locate=lambda at: (cells.index[np.searchsorted(offsets, at, "right") - 1], None)
     )
-    return Sequences.from_codes(codes, offsets, space)
+    data = Sequences.from_codes(codes, offsets, space)
+    if separator:
+        refuse_closing_counts(data, labeller)
+    return data
+
+
+def refuse_closing_counts(data: Sequences, labeller: Labeller) -> None:
+    """Refuse sequences of words that each end in a whole number."""
+    is_whole = np.array([isinstance(label, int) for label in (*data.states, None)])
+    if labeller.declared is not None or len(data) < 2 or data.lengths.min() < 2:
+        return
+    if is_whole[data.codes[data.offsets[1:] - 1]].all() and is_whole[data.codes].sum() == len(data):
+        raise InputError(
+            "Each sequence ends in a number, which may be how often it was seen. If so, name its "
+            f"column with {option('frequency')}, or for text say {option('frequency', LAST)}. "
+            f"If the numbers are states, list them in {option('states')}."
+        )

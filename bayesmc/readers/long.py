@@ -8,95 +8,136 @@ import pandas as pd
 from bayesmc.arrays import Bools, Ints, ranges
 from bayesmc.data.calendar import Calendar, fields
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.states import MISSING
 from bayesmc.errors import InputError
 from bayesmc.readers.cells import by_blocks, first_row, frequencies, grouping
-from bayesmc.readers.grid import EVENTS, OFF_GRID, Grid, Jumps, find_grid
-from bayesmc.readers.ids import identify
+from bayesmc.readers.gaps import with_gaps
+from bayesmc.readers.grid import EVENTS, OFF_GRID, Grid, Jumps, find_grid, pauses
+from bayesmc.readers.ids import id_texts, identify
 from bayesmc.readers.labels import Labeller
 from bayesmc.readers.options import Options, option
+from bayesmc.readers.spells import refuse_overlaps, spell_grid, spell_times, steps_held
 from bayesmc.readers.table import Table
-from bayesmc.readers.times import Times, read_times, ticks
-
-MAX_GAPS = 10**8
+from bayesmc.readers.times import Times, over_midnight, read_times, ticks
 
 
 class Timeline(NamedTuple):
-    """The grid of some rows, their first and last times, and how many intervals are one step."""
+    """The grid of some rows, their first and last times, and how they fill the grid."""
 
     grid: Grid | None
     first: Times
     last: Times
+    n_rows: int
+    n_gaps: int
     n_intervals: int
-    n_single: int
+    n_single: int  # intervals of one step
 
 
 class Long:
-    """The rows of `table` put in order, as `sequences`."""
+    """The rows of `table` put in order, as `sequences`.
 
-    times: Times | None = None
-    grid: Grid | None = None
+    Attributes
+    ----------
+    order
+        The row of each position.
+    offsets, ids
+        Those of the sequences.
+    within : bool [position - 1]
+        Whether the next position is of the same sequence.
+    """
+
     timeline: Timeline | None = None
 
     def __init__(self, table: Table, state: str, options: Options, labeller: Labeller) -> None:
         self.table, self.options = table, options
         codes, space = labeller.encode(table.frame[state], table.typed)
         id_names = table.find_all(options.id)
-        self.order: Any = slice(None)
-        ids, self.offsets = None, np.array([0, len(codes)])
-        if id_names:
-            starts, owners, ids = identify(table, id_names)
-            if len(owners) == len(ids):
-                self.offsets = np.append(starts, len(codes))
-            else:
-                if len(owners) < len(codes):
-                    owners = np.repeat(owners, np.diff(starts, append=len(codes)))
-                self.offsets = np.append(0, np.cumsum(np.bincount(owners)))
-                self.order = _stable_order(owners, len(ids))
-        self.within: Bools = np.ones(len(codes) - 1, dtype=bool)
-        self.within[self.offsets[1:-1] - 1] = False
-        used, jumps = {state}, None
+        self._order_by_id(id_names)
+        owners = self.ids
         if options.time is not None:
-            used.add(table.find(options.time))
-            jumps = self._order_by_time(table[options.time])
-        frequency = None
-        if options.frequency is not None:
-            used.add(table.find(options.frequency))
-            frequency = self._frequency(table[options.frequency])
+            times, step = self._order_by_time(table[options.time])
+            if options.timeout is not None:
+                owners = self._split_at(pauses(times, self.within, options.timeout))
+        frequency = None if options.frequency is None else self._frequency(table[options.frequency])
         data = Sequences.from_codes(
-            codes[self.order], self.offsets, space, ids=ids, frequency=frequency
+            codes[self.order], self.offsets, space, ids=self.ids, frequency=frequency
         )
+        used = {state, *map(table.find, options.times_and_frequency)}
         if len(id_names) == 1:
             used.add(id_names[0])
-            data.per_sequence[id_names[0]] = ids
+            data.per_sequence[id_names[0]] = owners
         for name in table.named:
             if name not in used:
                 self._keep(data, name)
-        self.sequences = data if self.times is None else self._timed(data, self.times, jumps)
+        self.sequences = data if options.time is None else self._timed(data, times, step)
 
-    def _order_by_time(self, column: pd.Series) -> Jumps | None:
-        """Sort each sequence by time, and return the jumps on its grid if there is one."""
-        times = read_times(column, self.options).take(self.order)
+    def _order_by_id(self, names: list[str]) -> None:
+        n_rows = len(self.table.frame)
+        self.order: Any = slice(None)
+        self.ids, offsets = None, np.array([0, n_rows])
+        if names:
+            starts, owners, self.ids = identify(self.table, names)
+            if len(owners) == len(self.ids):
+                offsets = np.append(starts, n_rows)
+            else:
+                if len(owners) < n_rows:
+                    owners = np.repeat(owners, np.diff(starts, append=n_rows))
+                offsets = np.append(0, np.cumsum(np.bincount(owners)))
+                self.order = _stable_order(owners, len(self.ids))
+        self._set_offsets(offsets)
+
+    def _set_offsets(self, offsets: Ints) -> None:
+        self.offsets = offsets
+        self.within: Bools = np.ones(offsets[-1] - 1, dtype=bool)
+        self.within[offsets[1:-1] - 1] = False
+
+    def _take(self, positions: Ints) -> None:
+        self.order = positions if isinstance(self.order, slice) else self.order[positions]
+
+    def _order_by_time(self, column: pd.Series) -> tuple[Times, Any]:
+        """Sort each sequence, and write out any spells. Gives the times, and any known step."""
+        options, ends = self.options, None
+        if options.until is None:
+            times = over_midnight(read_times(column, options).take(self.order), self.within)
+        else:
+            until = self.table[options.until]
+            times, ends = spell_times(
+                column.iloc[self.order], until.iloc[self.order], self.within, options
+            )
         values = ticks(times.values)
 
         def falls(part: slice) -> bool:
             return bool(((values[1:][part] < values[part]) & self.within[part]).any())
 
         if any(by_blocks(falls, len(self.within))):
-            by_time = _sorted_within(self.offsets, values)
-            self.order = by_time if isinstance(self.order, slice) else self.order[by_time]
-            times = times.take(by_time)
-        self.times = times
-        found = find_grid(times, self.within, self.options.step)
-        if found is None:
+            self._take(by_time := _sorted_within(self.offsets, values))
+            times, ends = times.take(by_time), ends and ends.take(by_time)
+        if ends is not None:
+            refuse_overlaps(times, ends, self.within, until.iloc[self.order])
+        if ends is not None or options.carry:
+            return self._write_out(times, ends)
+        is_visit = options.step is None and options.timeout is not None
+        return times, EVENTS if is_visit else options.step
+
+    def _write_out(self, begins: Times, ends: Times | None) -> tuple[Times, Grid]:
+        """Repeat each row at every step for which it holds."""
+        grid = spell_grid(begins, self.options)
+        first, lengths = steps_held(grid, begins, ends, self.within)
+        self._take(rows := np.repeat(np.arange(len(lengths)), lengths))
+        self._set_offsets(np.append(0, np.cumsum(lengths))[self.offsets])
+        return grid.start_of(ranges(first, lengths), begins.take(rows)), grid
+
+    def _split_at(self, is_pause: Bools) -> Any:
+        """Begin a sequence after each pause, numbered within its id. Gives the id of each."""
+        starts = np.flatnonzero(np.append(True, is_pause | ~self.within))
+        owners = np.searchsorted(self.offsets, starts, "right") - 1
+        numbers = np.arange(len(starts)) - np.searchsorted(starts, self.offsets)[owners] + 1
+        self._set_offsets(np.append(starts, self.offsets[-1]))
+        if self.ids is None:
+            self.ids = numbers
             return None
-        self.grid, jumps = found
-        for wrong in np.flatnonzero(jumps.strides < 1)[:1]:
-            rows = np.arange(len(column))
-            before, row = rows[self.order][jumps.rows[wrong] :][:2]
-            where = first_row(column, rows == row)
-            raise off_grid(where, f"row {column.index[before]}", jumps.strides[wrong])
-        return jumps
+        ids = self.ids[owners]
+        self.ids = (id_texts(ids) + "/" + pd.Series(numbers).astype("str")).to_numpy(object)
+        return ids
 
     def _frequency(self, column: pd.Series) -> Ints:
         if self.options.id is None:
@@ -121,52 +162,39 @@ class Long:
         else:
             data.per_position[name] = values
 
-    def _timed(self, data: Sequences, times: Times, jumps: Jumps | None) -> Sequences:
+    def _timed(self, data: Sequences, times: Times, step: Any) -> Sequences:
         """`data` with its times and their calendar, and with gaps if the grid has holes."""
-        n_intervals = len(data.codes) - len(data)
-        n_single = 0 if jumps is None else n_intervals - len(jumps.rows)
-        first, last = times.take([0]), times.take([-1])
-        self.timeline = Timeline(self.grid, first, last, n_intervals, n_single)
-        if self.grid is not None and jumps is not None and len(jumps.rows):
-            data, times = _with_gaps(data, times, self.grid, jumps)
-        derived, calendar = {}, data.calendar
-        if times.values.dtype.kind == "M":
-            derived = {n: v for n, v in fields(times.shown).items() if not self.table.matches(n)}
-            grid, begins = self.grid or Grid(0), int(ticks(times.shown).min())
-            offset = int(ticks(times.shown)[0] - ticks(times.values)[0])
-            calendar = Calendar(
-                tuple(derived), begins, int(grid.size), grid.clock == "months", offset
-            )
-        columns = (
-            data.per_position | derived | {self.table.find(str(self.options.time)): times.values}
+        name, n_rows = self.table.find(str(self.options.time)), len(data.codes)
+        grid, jumps = find_grid(times, self.within, step) or (None, Jumps(*np.zeros((2, 0), int)))
+        for wrong in np.flatnonzero(jumps.strides < 1)[:1]:
+            column, rows = self.table.frame[name], np.arange(len(self.table.frame))
+            before, row = rows[self.order][jumps.rows[wrong] :][:2]
+            where = first_row(column, rows == row)
+            raise off_grid(where, f"row {column.index[before]}", jumps.strides[wrong])
+        first, last, n_intervals = times.take([0]), times.take([-1]), n_rows - len(data)
+        if grid is not None and len(jumps.rows):
+            data, times = with_gaps(data, times, grid, jumps)
+        # Where other options settle the step, chunks have nothing to agree on.
+        if step is self.options.step:
+            n_single = n_intervals - len(jumps.rows)
+            self.timeline = Timeline(grid, first, last, n_rows, data.n_gaps, n_intervals, n_single)
+        derived, calendar = self._calendar(times, grid or Grid(0))
+        return data.replace(
+            times=times.values,
+            per_position=data.per_position | derived | {name: times.values},
+            calendar=calendar,
+            lacks_grid=grid is None and step is None and n_intervals > 0,
         )
-        return data.replace(times=times.values, per_position=columns, calendar=calendar)
 
-
-def _with_gaps(data: Sequences, times: Times, grid: Grid, jumps: Jumps) -> tuple[Sequences, Times]:
-    """A missing value in each hole of the grid. Other columns repeat the row before."""
-    sizes = jumps.strides - 1
-    if (n_gaps := sizes.sum(dtype=float)) > MAX_GAPS:
-        raise InputError(
-            f"The time grid has {n_gaps:,.0f} holes, and the limit is {MAX_GAPS:,}. Look for a "
-            f"mistyped time, or say {option('step', EVENTS)} if rows are just events in order."
-        )
-    before, steps = np.repeat(jumps.rows, sizes), ranges(np.ones_like(sizes), sizes)
-
-    def filled(clock: Any) -> Any:
-        if clock is None:
-            return None
-        later = grid.later(clock[before], steps).astype(clock.dtype)
-        return np.insert(ticks(clock), before + 1, ticks(later)).view(clock.dtype)
-
-    kept = data.per_position
-    source = np.insert(np.arange(len(data.codes)), before + 1, before) if kept else None
-    return data.replace(
-        codes=np.insert(data.codes, before + 1, MISSING),
-        offsets=data.offsets + np.searchsorted(before, data.offsets),
-        per_position={name: values[source] for name, values in kept.items()},
-        n_gaps=len(before),
-    ), Times(*map(filled, times))
+    def _calendar(self, times: Times, grid: Grid) -> tuple[dict[str, Any], Calendar]:
+        """The columns that dates add, and how they run on."""
+        if times.values.dtype.kind != "M":
+            return {}, Calendar()
+        shown = times.shown.astype("M8[us]", copy=False)
+        derived = {n: v for n, v in fields(shown).items() if not self.table.matches(n)}
+        offset = int((times.shown[0] - times.values[0]) // np.timedelta64(1, "us"))
+        begins, in_months = int(ticks(shown).min()), grid.clock == "months"
+        return derived, Calendar(tuple(derived), begins, int(grid.size), in_months, offset)
 
 
 def _stable_order(keys: Ints, span: int) -> Ints:

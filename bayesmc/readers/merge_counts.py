@@ -1,5 +1,6 @@
 """Join the counts of consecutive chunks, exactly as if the data had been counted whole."""
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -10,8 +11,8 @@ from bayesmc.data.counts import Counts
 from bayesmc.data.states import END, START, StateSpace, naturally_sorted, plain
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError
-from bayesmc.readers.grid import EVENTS
-from bayesmc.readers.long import off_grid
+from bayesmc.readers.grid import EVENTS, are_whole, is_filled
+from bayesmc.readers.long import Timeline, off_grid
 from bayesmc.readers.options import option
 from bayesmc.readers.partial_counts import PartialCounts, Plan, Stretch
 
@@ -44,7 +45,7 @@ class CountMerger:
         self.states = Labels()
         self.levels = {key: Labels() for key in plan.by}
         self.hashes: list[Ints] = []
-        self.n_values = self.n_intervals = self.n_single = 0
+        self.n_values = self.n_rows = self.n_gaps = self.n_intervals = self.n_single = 0
 
     def add(self, chunk: PartialCounts) -> None:
         self.plan = replace(chunk.plan, options=self.plan.options)
@@ -72,6 +73,8 @@ class CountMerger:
                 self.levels[key].add(labels)
         self.n_values += chunk.n_values
         if chunk.timeline is not None:
+            self.n_rows += chunk.timeline.n_rows
+            self.n_gaps += chunk.timeline.n_gaps
             self.n_intervals += chunk.timeline.n_intervals
             self.n_single += chunk.timeline.n_single
         if chunk.id_hashes is not None:
@@ -128,6 +131,7 @@ class CountMerger:
                 raise off_grid(f"A row of {name} has the time {after}", "the one before", stride)
             self.n_intervals += 1
             self.n_single += stride == 1
+            self.n_gaps += stride - 1
             # In a hole, the other columns repeat the row before.
             holes = [(None, *self.open.tail[-1][1:])] * min(stride - 1, self.plan.reach)
             gap = replace(self.open, length=stride - 1, head=holes, tail=holes)
@@ -178,15 +182,29 @@ class CountMerger:
             counts = self.sums.pop() + counts
         self.sums.append(counts)
 
+    def _check_grid(self, timeline: Timeline) -> None:
+        """All the rows must bear out the grid that the first chunk showed."""
+        if timeline.grid is None:
+            if self.n_intervals:
+                warnings.warn(
+                    "No time grid was found, so rows are taken as consecutive events. State a grid "
+                    f"with {option('step')}, or say {option('step', EVENTS)}.",
+                    stacklevel=4,
+                )
+            return
+        may_be_sparse = timeline.grid.clock == "months" or are_whole(timeline.last)
+        is_regular = 2 * self.n_single > self.n_intervals
+        if not (is_regular or (may_be_sparse and is_filled(self.n_rows, self.n_gaps))):
+            raise _unknown_grid()
+
     def total(self) -> Counts:
         self._close()
         if self.last is None or not self.n_values:
             raise InputError("The data are empty: they hold no observed state.")
         if self.hashes:
             self._check_ids()
-        grid = self.last.timeline and self.last.timeline.grid
-        if grid and not self.plan.options.step and 2 * self.n_single <= self.n_intervals:
-            raise _unknown_grid()
+        if self.last.timeline is not None and not self.plan.options.step:
+            self._check_grid(self.last.timeline)
         labeller = self.last.labeller
         own = labeller.unified(self.states.ordered())
         if labeller.bins is not None and labeller.declared is None:

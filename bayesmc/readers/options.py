@@ -36,6 +36,7 @@ class Options:
     state: Name | None = None
     id: Name | Iterable[Name] | None = None
     time: Name | None = None
+    until: Name | None = None
     columns: str | Iterable[Name] | None = None
     context: Name | Iterable[Name] | None = None
     frequency: Name | None = None
@@ -48,6 +49,9 @@ class Options:
     start: bool | None = None
     end: bool | None = None
     step: Any = None
+    carry: bool = False
+    timeout: Any = None
+    collapse: bool = False
     dayfirst: bool | None = None
     date_format: str | None = None
     header: bool | None = None
@@ -61,7 +65,7 @@ class Options:
         one_of("layout", self.layout, None, *LAYOUTS)
         one_of("case", self.case, None, "fold", "keep")
         one_of("decimal", self.decimal, None, ".", ",")
-        for name in ("header", "dayfirst", "start", "end"):
+        for name in ("header", "dayfirst", "start", "end", "carry", "collapse"):
             if not isinstance(getattr(self, name), bool | None):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
         if self.skip is not None:
@@ -77,8 +81,18 @@ class Options:
                 object.__setattr__(self, name, listed)
         if self.separator is not None and (len(self.separator) != 1 or self.separator > "~"):
             raise InputError(f"separator must be one ASCII character, not {self.separator!r}.")
-        if self.step is not None and self.time is None:
-            raise InputError(f"A step needs a time column: name it with {option('time')}.")
+        for name in ("step", "until", "timeout", "carry"):
+            if (
+                getattr(self, name) is not None
+                and getattr(self, name) is not False
+                and self.time is None
+            ):
+                raise InputError(f"{name} needs a time column: name it with {option('time')}.")
+        if sum([self.until is not None, bool(self.carry), self.timeout is not None]) > 1:
+            raise InputError(
+                "Give only one of until, carry and timeout: a row is a spell, a change that holds "
+                "till the next, or an event of a visit."
+            )
         if self.columns is not None and (self.state, self.time, self.context) != (None,) * 3:
             raise InputError(
                 f"{option('columns')} reads a sequence from each row, so it does not go with "
@@ -94,9 +108,29 @@ class Options:
         return cls(**given)
 
     @property
+    def needs_whole_sequences(self) -> bool:
+        return self.until is not None or self.timeout is not None or self.carry or self.collapse
+
+    @property
+    def times_and_frequency(self) -> list[Name]:
+        return [name for name in (self.time, self.until, self.frequency) if name is not None]
+
+    def is_id(self, column: str) -> bool:
+        named = ",".join(map(str, as_list(self.id))).casefold()
+        return column.casefold() in [named, *named.split(",")]
+
+    @property
     def names(self) -> list[str]:
         """Every column name that the options mention."""
-        named = (self.state, self.id, self.time, self.columns, self.context, self.frequency)
+        named = (
+            self.state,
+            self.id,
+            self.time,
+            self.until,
+            self.columns,
+            self.context,
+            self.frequency,
+        )
         whole = [str(name) for value in named for name in as_list(value)]
         parts = [part for name in whole for part in name.replace(":", ",").split(",") if part]
         return list(dict.fromkeys(whole + parts))

@@ -1,14 +1,16 @@
 """`read`: a file or a frame as Sequences or Counts."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmc.data.counts import Counts
+from bayesmc.data.encoding import named_sequences
 from bayesmc.data.endings import with_chosen_markers
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, collapsed
 from bayesmc.errors import InputError
 from bayesmc.progress import progress
 from bayesmc.readers.fasta import fasta_options, read_fasta, records
@@ -28,6 +30,7 @@ def read(
     state: Name | None = None,
     id: Name | Iterable[Name] | None = None,
     time: Name | None = None,
+    until: Name | None = None,
     columns: str | Iterable[Name] | None = None,
     context: Name | Iterable[Name] | None = None,
     frequency: Name | None = None,
@@ -40,6 +43,9 @@ def read(
     start: bool | None = None,
     end: bool | None = None,
     step: Any = None,
+    carry: bool = False,
+    timeout: Any = None,
+    collapse: bool = False,
     dayfirst: bool | None = None,
     date_format: str | None = None,
     header: bool | None = None,
@@ -54,17 +60,20 @@ def read(
     Parameters
     ----------
     source
-        A CSV, TSV, Excel, Parquet, FASTA or text file, compressed or not, by its path or open;
-        or a pandas or Polars frame.
+        A CSV, TSV, Excel, Parquet, Stata, FASTA or text file, compressed or not, by its path or
+        open; a pandas or Polars frame; or a dict of named sequences.
     state, id, time
         With an observation per row: the columns of the state, of the sequence that it belongs to
         (one or several), and of the time that orders it.
+    until
+        With a spell per row: the column of its last time, which is part of the spell.
     columns
         With a sequence per row: its columns, as "first:last" or a list.
     context
         With a count per row: the columns of the earlier states, oldest first.
     frequency
-        The column that says how often each sequence or transition was seen.
+        The column that says how often each sequence or transition was seen; or "last", for the
+        last cell of each line of text.
     layout : {"long", "wide", "lines", "fasta", "counts", "matrix"}, optional
         The layout, where neither the file nor the other options settle it.
     states
@@ -83,6 +92,12 @@ def read(
         `end=False` says that sequences are only cut off, and that the process goes on.
     step
         The step of the time grid, such as 1, "1h" or "month", or "events" if there is none.
+    carry
+        Each row is a change, which holds till the next. A `step` has the last state in it.
+    timeout
+        Begin a new sequence after a pause longer than this, such as "30min".
+    collapse
+        Keep only the first of each run of one state.
     dayfirst, date_format
         Whether 01/02/2024 is in February; or the dates' whole form, such as "%d.%m.%Y".
     header, skip
@@ -104,10 +119,20 @@ def read(
     [['a', 'b', 'a', None, 'b'], ['b']]
     """
     options = Options(**{name: value for name, value in locals().items() if name != "source"})
+    if isinstance(source, Mapping):
+        source, options = _as_frame(source, options)
     if not is_file(source):
         return _read_table(Table.from_frame(source), options)
     with progress("Reading"):
         return _read_file(File(source, encoding), options)
+
+
+def _as_frame(named: Mapping[Any, Any], options: Options) -> tuple[pd.DataFrame, Options]:
+    """A dict of columns if the options name any, and otherwise of sequences."""
+    if options.names:
+        return pd.DataFrame(named), options
+    frame = pd.DataFrame({"id": list(named), "state": named_sequences(named)})
+    return frame, replace(options, id="id", state="state")
 
 
 def _read_file(file: File, options: Options) -> Sequences | Counts:
@@ -147,4 +172,6 @@ def _finished(data: Sequences, labeller: Labeller) -> Sequences:
     if data.frequency is not None and not data.frequency.all():
         data = data.take(np.flatnonzero(data.frequency))
     labeller.check(data.states, int(np.count_nonzero(data.codes >= 0)))
-    return with_chosen_markers(data, options.start, options.end)
+    return with_chosen_markers(
+        collapsed(data) if options.collapse else data, options.start, options.end
+    )

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayesmc.arrays import Ints
+from bayesmc.arrays import Floats, Ints
 from bayesmc.data.counts import Counts
 from bayesmc.data.encoding import factorize
 from bayesmc.data.states import END, START, StateSpace, translate
@@ -51,6 +51,8 @@ def _lag(name: str) -> int | None:
 
 
 def read_counts(table: Table, options: Options) -> Counts:
+    if options.collapse:
+        raise InputError("These are counts, and only sequences can be collapsed.")
     names = table.find_all(options.context)
     by_lag = {_lag(name): name for name in names}
     if None in by_lag:
@@ -103,7 +105,8 @@ def _with_markers(
 def as_matrix(table: Table, options: Options) -> Table | None:
     """A from-by-to matrix as a table of from, to and count; None if the table is not one."""
     frame, said = table.frame, options.layout == "matrix"
-    if not said and (options.names or options.layout or len(frame) > 2 * len(table.names) + 2):
+    is_other = options.names or options.layout not in (None, "counts")
+    if not said and (is_other or len(frame) > 2 * len(table.names) + 2):
         return None
     if len(table.names) < 2 and not said:
         return None
@@ -137,6 +140,12 @@ def as_matrix(table: Table, options: Options) -> Table | None:
             "This matrix holds probabilities, not counts, so there is nothing to fit. To ask "
             "questions of that chain, pass the matrix to bayesmc.MarkovChain."
         )
+    if options.layout != "counts" and _are_percentages(values):
+        raise InputError(
+            "Each row sums to 100, so this matrix seems to hold percentages, and there is nothing "
+            "to fit. To ask questions of that chain, pass the matrix to bayesmc.MarkovChain. If "
+            f"they are counts, say {option('layout', 'counts')}."
+        )
     counts = np.column_stack([frequencies(frame[name], options) for name in frame.columns])
     to = [value_of(name) for name in frame.columns]
     across = (counts[:, :-1].sum(axis=1) == counts[:, -1]).all()
@@ -153,6 +162,13 @@ def as_matrix(table: Table, options: Options) -> Table | None:
     row, column = np.nonzero(kept)
     cells = {"from": np.array(rows, object)[row], "to": np.array(to, object)[column]}
     return Table(pd.DataFrame(cells | {"count": counts[kept]}), typed=False)
+
+
+def _are_percentages(values: Floats) -> bool:
+    """Whether the rows sum to 100 within rounding, empty ones and a column of totals aside."""
+    rows = values[values.any(axis=1)]
+    sums = rows.sum(axis=1) - 100 * (rows[:, -1] == 100).all()
+    return len(rows) > 1 and bool((np.abs(sums - 100) <= min(3, rows.shape[1] / 2 - 0.5)).all())
 
 
 def _is_margin(labels: list[Hashable], unlike_a_state: bool) -> bool:

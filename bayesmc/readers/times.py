@@ -1,5 +1,6 @@
 """A time column as numbers or datetimes, however it is spelt."""
 
+import re
 import warnings
 from typing import Any, NamedTuple
 
@@ -8,12 +9,19 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from bayesmc.arrays import Bools
 from bayesmc.errors import InputError
 from bayesmc.readers.cells import by_blocks, cast, first_row, is_text, numbers
 from bayesmc.readers.options import Options, option
 
 _DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
 _OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+# What comes before a zone, the zone's sign, hours and minutes, and what comes after it.
+_ZONE = r"(?:(?:GMT|UTC)?([+-])(\d\d?):?(\d\d)?|Z|GMT|UTC)(?: \(.*\))?"
+_AFTER_CLOCK = rf"^(.*?\d:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?{_ZONE}((?: .*)?)$"
+_ANYWHERE = rf"^(.*[^ CT]) ?{_ZONE}((?: .*)?)$"
+_CLOCK = r"^(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))? ?(?:([AaPp])\.?[Mm]\.?)?$"
+DAY = 86_400
 _PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -22,14 +30,18 @@ class Times(NamedTuple):
 
     values: NDArray[Any]
     local: NDArray[Any] | None = None
+    in_seconds: bool = False
+    of_day: bool = False  # whether they are seconds since some midnight
 
     def take(self, rows: Any) -> "Times":
-        return Times(self.values[rows], None if self.local is None else self.local[rows])
+        local = None if self.local is None else self.local[rows]
+        return self._replace(values=self.values[rows], local=local)
 
     def then(self, other: "Times") -> "Times":
-        return Times(
-            np.concatenate([self.values, other.values]), np.append(self.shown, other.shown)
-        )
+        values = np.concatenate([self.values, other.values])
+        if self.of_day:
+            return over_midnight(self._replace(values=values % DAY), np.ones(1, dtype=bool))
+        return self._replace(values=values, local=np.append(self.shown, other.shown))
 
     @property
     def shown(self) -> NDArray[Any]:
@@ -40,6 +52,25 @@ class Times(NamedTuple):
 def ticks(values: NDArray[Any]) -> NDArray[Any]:
     """Times as plain numbers, which NumPy compares faster than datetimes."""
     return values.view(np.int64) if values.dtype.kind == "M" else values
+
+
+def over_midnight(times: Times, within: Bools) -> Times:
+    """Clock times that pass midnight at each fall of 12 hours or more `within` a sequence."""
+    if not times.of_day:
+        return times
+    changes = np.diff(times.values) * within
+    if not (changes[changes < 0] > -DAY / 2).any():
+        days = np.append(0, np.cumsum(changes < 0))
+        days -= np.maximum.accumulate(days * np.append(True, ~within))
+        return times._replace(values=times.values + DAY * days)
+    # Rows out of order can be sorted only if the longest stretch without any is the night.
+    seen = np.unique(times.values)
+    if np.diff(seen).max() > DAY - np.ptp(seen):
+        raise InputError(
+            "The clock times are out of order and may run over midnight. Add the date, or leave "
+            f"out {option('time')} if the rows are in order."
+        )
+    return times
 
 
 def read_times(column: pd.Series, options: Options) -> Times:
@@ -66,7 +97,7 @@ def _parse(column: pd.Series, options: Options) -> Times:
     if dtype.kind == "M":
         return _instants(column)
     if dtype.kind == "m":
-        return Times(column.dt.total_seconds().to_numpy())
+        return Times((column / pd.Timedelta(1, "s")).to_numpy(float), in_seconds=True)
     if options.date_format is None:
         if dtype.kind in "iuf":
             return _unpacked(numbers(column, options))
@@ -87,7 +118,9 @@ def _parse(column: pd.Series, options: Options) -> Times:
 
 
 def _instants(column: pd.Series) -> Times:
-    index = pd.DatetimeIndex(column).as_unit("us")
+    index = pd.DatetimeIndex(column)
+    if index.unit != "ns" or not (index.dropna().asi8 % 1000).any():
+        index = index.as_unit("us")
     if index.tz is None:
         return Times(index.to_numpy())
     return Times(index.tz_convert(None).to_numpy(), index.tz_localize(None).to_numpy())
@@ -112,9 +145,8 @@ def _spelt(text: pd.Series, options: Options) -> Times:
     if options.date_format is None:
         if text.str.fullmatch(r"[+-]?\d+([.,]\d+)?").mean() > 0.5:
             return Times(numbers(text, options))
-        if text.str.fullmatch(r"\d+:\d\d(:\d\d(\.\d+)?)?").all():
-            clock = text.str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
-            return Times(pd.to_timedelta(clock).dt.total_seconds().to_numpy())
+        if text.str.fullmatch(_CLOCK).all():
+            return _clock_times(text)
         if text.str.fullmatch(r"\d{4}[ -]?Q[1-4]").all():
             quarters = pd.PeriodIndex(text.str[:4] + text.str[-2:], freq="Q")
             return _instants(quarters.to_timestamp().to_series())
@@ -129,17 +161,37 @@ def _spelt(text: pd.Series, options: Options) -> Times:
         if text.str.fullmatch(r"\D+\d+").all() and text.str.rstrip("0123456789").nunique() == 1:
             return Times(text.str.replace(r"\D", "", regex=True).astype(np.int64).to_numpy())
         text = _month_first(text, options.dayfirst)
-    instants = _dates(text, options.date_format)
-    clock = text.str.replace(_OFFSET, r"\1", regex=True)
-    zoned = clock.ne(text)
-    if options.date_format is not None or not zoned.any():
-        return Times(instants)
+    elif not re.search("%[dmjyYbBcxsFD]", options.date_format):
+        shown = _parsed(text, options.date_format)
+        seconds = (shown - shown.astype("M8[D]")) / np.timedelta64(1, "s")
+        return Times(seconds, in_seconds=True, of_day=True)
+    return _zoned(text, options.date_format)
+
+
+def _clock_times(text: pd.Series) -> Times:
+    parts = text.str.extract(_CLOCK)
+    hours, minutes, seconds = (parts[place].astype(float).fillna(0) for place in range(3))
+    hours = hours.where(parts[3].isna(), hours % 12 + 12 * parts[3].isin(["P", "p"]))
+    values = (3600 * hours + 60 * minutes + seconds).to_numpy()
+    return Times(values, in_seconds=True, of_day=bool(values.max() <= DAY))
+
+
+def _zoned(text: pd.Series, form: str | None) -> Times:
+    """Dates as their own clock shows them, less the offset that each states, if any."""
+    if form is not None and "%z" not in form:
+        return Times(_dates(text, form))
+    parts = text.str.extract(_AFTER_CLOCK if form is None else _ANYWHERE)
+    if not (zoned := parts[0].notna()).any():
+        return Times(_dates(text, form))
     if not zoned.all():
         raise InputError(
             f"In column {text.name!r}, {text[zoned].iloc[0]!r} has a time zone and "
             f"{text[~zoned].iloc[0]!r} has none. Write all the times in one way."
         )
-    return Times(instants, _dates(clock, None))
+    form = form and re.sub(r" ?(GMT|UTC)?%z", "", form)
+    local = _dates((parts[0] + parts[4].fillna("")).rename(text.name), form)
+    minutes = parts[[2, 3]].astype(float).fillna(0).to_numpy(int) @ [60, 1]
+    return Times(local - np.where(parts[1] == "-", -minutes, minutes).astype("m8[m]"), local)
 
 
 def _dates(text: pd.Series, form: str | None) -> NDArray[Any]:
@@ -180,9 +232,11 @@ def _parsed(text: pd.Series, form: str | None) -> NDArray[Any]:
             dates = pd.to_datetime(text, format=form, errors="coerce", utc=True)
     except ValueError as error:
         raise InputError(f"Cannot read dates as {form!r}: {error}.") from None
-    values = _instants(dates).values.copy()
+    values = _instants(dates).values
     if form is None and dates.hasnans:
-        values[dates.isna()] = _parsed(text[dates.isna()], "mixed")
+        rest = _parsed(text[dates.isna()], "mixed")
+        values = values.astype(np.result_type(values, rest))
+        values[dates.isna()] = rest
     return values
 
 

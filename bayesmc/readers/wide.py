@@ -5,15 +5,17 @@ from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from bayesmc.arrays import Ints
+from bayesmc.data.encoding import flatten
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace, translate
 from bayesmc.errors import InputError
 from bayesmc.readers.cells import factorize_cells, first_row, frequencies, grouping, name_key
 from bayesmc.readers.ids import identify
 from bayesmc.readers.labels import Labeller
-from bayesmc.readers.lines import split_cells
+from bayesmc.readers.lines import refuse_closing_counts, split_cells
 from bayesmc.readers.options import Options, option
 from bayesmc.readers.table import Table
 
@@ -54,6 +56,7 @@ def read_wide(table: Table, options: Options, labeller: Labeller) -> Sequences:
     lengths = np.where(held.any(axis=1), len(names) - held[:, ::-1].argmax(axis=1), 1)
     codes = codes[np.arange(len(names)) < lengths[:, None]]
     data = Sequences.from_codes(codes, np.append(0, np.cumsum(lengths)), space)
+    refuse_closing_counts(data, labeller)
     return _described(data, table, names, options)
 
 
@@ -66,14 +69,29 @@ def _holds_ids(name: str, codes: Ints) -> bool:
     return unique and len(np.unique(rest)) < len(first) and not np.isin(first, rest).all()
 
 
+def holds_lists(column: pd.Series) -> bool:
+    return column.dtype.kind == "O" and any(
+        isinstance(cell, list | np.ndarray) for cell in column.iloc[:100]
+    )
+
+
+def _from_lists(column: pd.Series, labeller: Labeller) -> Sequences:
+    values, offsets = flatten([x if is_list_like(x) else [x] for x in column], labeller.declared)
+    rows = column.index.repeat(np.diff(offsets))
+    codes, space = labeller.encode(pd.Series(values, rows, name=column.name), typed=True)
+    return Sequences.from_codes(codes, offsets, space)
+
+
 def read_joined(table: Table, state: str, options: Options, labeller: Labeller) -> Sequences:
+    """A sequence in each cell, as a list or as text to split."""
     if options.time is not None:
-        raise InputError(
-            f"With {option('split_on')} a cell is a whole sequence, so it has no time."
-        )
+        raise InputError(f"A cell of {state!r} is a whole sequence, so it has no time.")
     if len(table.names) == 1:
         table = table.with_frame(table.frame.dropna())
-    data = split_cells(table.frame[state].astype("str").fillna(""), options.split_on, labeller)
+    if options.split_on is None:
+        data = _from_lists(table.frame[state], labeller)
+    else:
+        data = split_cells(table.frame[state].astype("str").fillna(""), options.split_on, labeller)
     return _described(data, table, [state], options)
 
 

@@ -1,45 +1,69 @@
 """Excel and OpenDocument workbooks, read as columns of text."""
 
 import io
+from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from bayesmc.data.states import listing, plain
 from bayesmc.errors import InputError
 from bayesmc.readers.cells import name_key
 from bayesmc.readers.files import File
-from bayesmc.readers.header import Rows, find_header
+from bayesmc.readers.header import find_header
 from bayesmc.readers.options import Options, option
 from bayesmc.readers.table import Table
+
+# Times that a formula fills in drift off their seconds by rounding, though never this far.
+_DRIFT = pd.Timedelta(50, "ms")
 
 
 def read_workbook(file: File, options: Options) -> Table:
     try:
         with file.open() as stream:
             book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        sheet = _sheet(book, _sheet_name(book, options))
-        rows = _as_text(sheet.to_python(skip_empty_area=False)[options.skip :])
+        sheet = book.get_sheet_by_name(_sheet_name(book, options), load_merged_cells=True)
+        cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise InputError(
             f"{file.path.name} is not a workbook that can be read ({error}). Unpack it if it is "
             "a zip archive, or save it again as .xlsx or CSV."
         ) from None
-    first, names = find_header(rows[:2000], options)
-    frame = pd.DataFrame(rows[first:], columns=range(len(rows[0])), dtype="str").replace("", None)
-    frame.index += (options.skip or 0) + first + 1
+    skip = options.skip or 0
+    text = pd.DataFrame(dict(enumerate(map(_as_text, zip(*cells, strict=True)))), dtype="str")
+    first, names = find_header(text[skip : skip + 2000].to_numpy().tolist(), options)
+    frame = _unmerged(text, sheet.merged_cell_ranges or [], skip + first).replace("", None)
+    frame.index += 1
     if names is None:
         frame = frame.dropna(axis=1, how="all")
     return Table.of(frame, names or [place + 1 for place in frame.columns])
 
 
-def _sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
-    return book.get_sheet_by_name(name, load_merged_cells=False)
+def _as_text(column: tuple[Any, ...]) -> list[str]:
+    cells = list(column)
+    rows = [row for row, cell in enumerate(cells) if isinstance(cell, datetime)]
+    times = pd.DatetimeIndex([cells[row] for row in rows])
+    seconds = times.round("s")
+    if (abs(times - seconds) < _DRIFT).all() and seconds.nunique() == times.nunique():
+        for row, time in zip(rows, seconds.to_pydatetime(), strict=True):
+            cells[row] = time
+    return [c.value if isinstance(c, CellError) else str(plain(c)).strip() for c in cells]
 
 
-def _as_text(rows: list[list[Any]]) -> Rows:
-    return [[str(plain(cell)).strip() for cell in row] for row in rows]
+def _unmerged(text: pd.DataFrame, ranges: list[Any], first: int) -> pd.DataFrame:
+    """The rows from `first` on, with the value of a merged range in each of its cells."""
+    cells = text.to_numpy(object, copy=True)
+    n_filled = np.count_nonzero((cells[first:] != "").any(axis=0))
+    for (top, left), (bottom, right) in ranges:
+        if top < first or top >= len(cells) or left >= cells.shape[1]:
+            continue
+        value = cells[top, left]
+        is_note = right - left + 1 >= max(2, n_filled) and " " in value
+        if not (is_note and np.count_nonzero(cells == value) == 1):
+            cells[top : bottom + 1, left : right + 1] = value
+    return pd.DataFrame(cells, dtype="str")[first:]
 
 
 def _sheet_name(book: CalamineWorkbook, options: Options) -> str:
@@ -52,7 +76,10 @@ def _sheet_name(book: CalamineWorkbook, options: Options) -> str:
             raise InputError(f"There is no sheet {options.sheet!r}. There are {listing(names)}.")
         return known[name_key(options.sheet)]
     if len(names) > 1:
-        heads = {name: _sheet(book, name).to_python(nrows=50) for name in names}
+        heads = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=50)
+            for name in names
+        }
         wanted = set(map(name_key, options.names))
         names = (
             [n for n in names if any(wanted & set(map(name_key, row)) for row in heads[n])]

@@ -49,6 +49,9 @@ _SEQUENCES = (
     "ids",
     "times",
     "n_gaps",
+    "n_gaps_left_out",
+    "longest_hole",
+    "lacks_grid",
     "is_cut_off",
     "final_states",
 )

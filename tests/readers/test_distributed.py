@@ -163,6 +163,42 @@ def test_an_id_goes_on_from_integers_to_floats(tmp_path, id):
         count(write_parts(tmp_path, parts[0], *parts[2:]), 1, state="s", id=id)
 
 
+def test_a_folder_gives_every_part_that_pyarrow_finds(tmp_path):
+    parts = {
+        "all/id=007/part0.parquet.gzip": "ab",
+        "all/id=7/spark.parquet/part-00000.snappy.parquet": "ba",
+        "elsewhere/part0": "aa",
+    }
+    for name, states in parts.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        pd.DataFrame({"s": [*states]}).to_parquet(tmp_path / name)
+    (tmp_path / "all/id=8").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "all/_SUCCESS").touch()
+    counts = count(tmp_path / "all", 1, state="s", id="id", by="sequence")
+    assert sorted(counts.to_frame().to_numpy().tolist()) == [
+        ["007", "a", "b", 1],
+        ["7", "b", "a", 1],
+        ["8", "a", "a", 1],
+    ]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [[1995, 1996, 1997, 1999, 2001, 2003], ["22:00", "23:00", "00:00", "01:00", "3:00", "4:00"]],
+)
+def test_uneven_waves_and_nights_are_counted_as_they_are_read(times):
+    frame = pd.DataFrame({"time": times, "state": [*"aababb"]})
+    assert_same(
+        count([frame[:2], frame[2:4], frame[4:]], 1, time="time"),
+        Counts(read(frame, time="time"), 1),
+    )
+
+
+def test_counting_says_when_it_takes_rows_as_events():
+    with pytest.warns(UserWarning, match="consecutive events"):
+        count(pd.DataFrame({"time": [1, 8, 30], "state": [*"aba"]}), 1, time="time")
+
+
 def test_columns_in_folder_names_are_read(tmp_path):
     frame = panel().sort_values("group", kind="stable")
     frame.to_parquet(tmp_path, partition_cols=["group"])
@@ -204,8 +240,8 @@ def test_a_stray_word_is_judged_over_all_chunks():
         ([(1, 5)], [(1, "2024-01-01")], {"step": "events"}, "dates in one chunk"),
         ([(1, 5), (1, 6)], [(1, 6)], {}, "repeats the time"),
         ([(1, 2), (1, 4)], [(1, 7)], {}, "not a whole number of steps"),
-        ([(1, 2), (1, 5), (1, 7)], [(1, 9)], {}, "cannot tell whether"),
-        ([(1, 1), (1, 2)], [(1, 4), (1, 6), (1, 8)], {}, "cannot tell whether"),
+        ([(1, 2), (1, 9), (1, 17)], [(1, 19)], {}, "cannot tell whether"),
+        ([(1, 1), (1, 2)], [(1, 8), (1, 16), (1, 28)], {}, "cannot tell whether"),
     ],
 )
 def test_what_cannot_be_exact_is_refused(first, second, options, message):

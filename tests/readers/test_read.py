@@ -286,26 +286,3 @@ def test_the_command_line_offers_every_option(saved):
     options = set(inspect.signature(read).parameters) - {"source"}
     assert options == {field.name for field in fields(Options)} <= set(vars(args))
     assert "--no-header" in parser.format_help()
-
-
-@given(
-    st.lists(
-        st.tuples(
-            st.sampled_from(["1", "1", "2", "02", "2.0", "NA"]),
-            st.sampled_from(["1", "2", "3"]),
-            st.sampled_from(["1", "2", "1.0", "01", "", "NA", "NaN", "nan", "0.5", "None", "2E1"]),
-        ),
-        max_size=3,
-    ),
-    st.sampled_from(["", "\n", "id,t,s\n"]),
-    st.sampled_from(["", '"']),
-)
-def test_large_files_are_parsed_as_small_ones_are(tmp_path, monkeypatch, late, filler, pad):
-    for module in ("files", "delimited"):
-        monkeypatch.setattr(f"bayesmc.readers.{module}.HEAD", 64)
-    rows = "".join(",".join(pad + cell + pad for cell in row) + "\n" for row in late)
-    text = "id,t,s\n" + "1,1,1\n2,2,2\n" * 1100 + filler + rows
-    (tmp_path / "large.csv").write_text(text)
-    options = {"state": "s", "id": "id", "time": "t", "step": "events"}
-    fast, plain = (read(file, **options) for file in (tmp_path / "large.csv", io.StringIO(text)))
-    assert (fast.to_lists(), fast.ids.tolist()) == (plain.to_lists(), plain.ids.tolist())

@@ -149,9 +149,7 @@ def test_a_folder_is_called_a_folder(tmp_path):
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize("head", ["weather\n", "\ufeff", "A title\n\nweather\n"])
 @pytest.mark.parametrize("late", ["", "\n \nNA\n007\n7\n", '"sun"\n ""\n "rain"\n', "a,b\n"])
-def test_a_large_column_is_parsed_as_a_small_one_is(tmp_path, monkeypatch, head, late, end):
-    for module in ("files", "delimited"):
-        monkeypatch.setattr(f"bayesmc.readers.{module}.HEAD", 64)
+def test_a_column_is_read_alike_by_its_path_and_open(tmp_path, head, late, end):
     content = (head + SKY * 30 + late + "sun\n").replace("\n", end).encode()
     (tmp_path / "large.csv").write_bytes(content)
     plain = read(io.BytesIO(content), layout="long")
