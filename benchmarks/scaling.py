@@ -75,9 +75,7 @@ def reading(scratch: Path) -> Iterator[Row]:
             5, lambda o=options: bmc.Counts(bmc.read(path, state="state", **o), 2)
         )
         assert counts.n_obs == rows - 2 * counts.boundaries.n_sequences
-        yield slowdown(
-            f"reading and counting 10⁷ rows, {title}", "`pd.read_csv`", ours, theirs, 2
-        )
+        yield slowdown(f"reading and counting 10⁷ rows, {title}", "`pd.read_csv`", ours, theirs, 2)
 
 
 def billion(scratch: Path) -> Iterator[Row]:

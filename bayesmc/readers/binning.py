@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints
+from bayesmc.arrays import Bools, Floats, Ints
 from bayesmc.data.states import MISSING, plain
 from bayesmc.errors import InputError, whole_number
 from bayesmc.readers.options import as_list, option
@@ -18,6 +18,14 @@ _POINTS = (
 )
 # Instruments write such numbers, of either sign, where they have no reading.
 _NINES = tuple(float("9" * whole + "." + "9" * part) for whole in range(2, 9) for part in range(4))
+_WELL_LOG_NULL, _LEAST_FILL_VALUE = 999.25, 1e20
+
+
+def _may_be_codes(values: Floats) -> Bools:
+    sizes = np.abs(values)
+    found = sizes >= _NINES[0]
+    found[found] = np.isin(sizes[found].round(4), [*_NINES, _WELL_LOG_NULL])
+    return found | (sizes >= _LEAST_FILL_VALUE)
 
 
 @dataclass(frozen=True)
@@ -40,25 +48,21 @@ class Intervals:
         return np.searchsorted(self.edges, values, side="right")
 
     def landmarks(self, values: Floats) -> set[float]:
-        """Those of `values` [n] that are all nines, and the least and the greatest of the rest."""
-        is_nines = np.abs(values) >= _NINES[0]
-        is_nines[is_nines] = np.isin(np.abs(values[is_nines]).round(4), _NINES)
-        rest = values[~is_nines]
-        return {
-            *np.unique(values[is_nines]).round(4),
-            *([rest.min(), rest.max()] if len(rest) else []),
-        }
+        """Those of `values` [n] that may be codes, and the least and the greatest of the rest."""
+        is_code = _may_be_codes(values)
+        rest = values[~is_code]
+        return {*np.unique(values[is_code]), *([rest.min(), rest.max()] if len(rest) else [])}
 
     def check(self, landmarks: set[float]) -> None:
         """Refuse a code for no reading, given the `landmarks` of all the data."""
-        rest = [value for value in landmarks if abs(value) not in _NINES]
+        rest = [value for value in landmarks if not _may_be_codes(np.array([value]))]
         for code in sorted(landmarks.difference(rest)) if rest else ():
             low, high = min(rest), max(rest)
             if max(low - code, code - high) > high - low or code < 0 <= low:
                 raise InputError(
-                    f"{code:.10g} lies far from the other values ({low:g} to {high:g}), and looks "
-                    f"like a code for no reading. List it, as in missing=[{code:.10g}] "
-                    f"(--missing={code:.10g}); if it is a reading, say missing=[] (--missing '')."
+                    f"{code:g} lies far from the other values ({low:g} to {high:g}), and looks "
+                    f"like a code for no reading. List it, as in missing=[{plain(code)}] "
+                    f"(--missing={plain(code)}); if it is a reading, say missing=[] (--missing '')."
                 )
 
 

@@ -17,6 +17,9 @@ from bayesmc.parallel import thread_map
 from bayesmc.readers.options import Options, option
 
 MISSING_WORDS = frozenset({"NA", "N/A", "#N/A", "NaN", "nan", "n/a", "<NA>"})
+CELL_ERRORS = frozenset(
+    {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+)
 # Codes such as 007 and 2E4 stay text.
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,17})(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?", re.ASCII)
 # Full-width forms, the no-break space, the minus sign, and characters that print as nothing.

@@ -123,7 +123,7 @@ class File:
         if not any(map(str.strip, lines)):
             where = " below the skipped lines" if skip else ""
             raise InputError(f"{self.path.name} is empty{where}.")
-        if "\0" in "".join(lines[:2]).rstrip("\0"):
+        if "\0" in lines[0]:
             raise InputError(
                 f"{self.path.name} is not text, Excel, Parquet or Stata. Save it as CSV; or if it "
                 f"is UTF-16 with no byte-order mark, say {option('encoding', 'utf-16-le')}."

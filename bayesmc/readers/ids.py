@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayesmc.arrays import Ints
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import by_blocks, cast, first_row, is_text, tidy
+from bayesmc.readers.cells import CELL_ERRORS, by_blocks, cast, first_row, is_text, tidy
 from bayesmc.readers.table import Table
 
 
@@ -66,8 +66,14 @@ def _factorize_ids(column: pd.Series, typed: bool) -> tuple[Ints, NDArray[Any]]:
     tidied = found.str.strip()
     if not tidied.str.isascii().all():
         tidied = tidied.map(tidy)
-    if not typed and (broken := tidied.str.contains("\n", regex=False).to_numpy()).any():
-        raise InputError(f"{first_row(column, broken[codes])}, which looks like an unclosed quote.")
+    if (
+        not typed
+        and (broken := tidied.str.contains("\n", regex=False) | tidied.isin(CELL_ERRORS)).any()
+    ):
+        raise InputError(
+            f"{first_row(column, broken.to_numpy()[codes])}, which looks like a spreadsheet's "
+            "error or an unclosed quote. Correct it."
+        )
     if not typed and tidied.str.endswith(".0").any():
         tidied = tidied.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     if (blank := (tidied == "").to_numpy()).any():

@@ -16,6 +16,7 @@ from bayesmc.data.states import StateSpace, is_missing, listing, naturally_sorte
 from bayesmc.errors import InputError
 from bayesmc.readers.binning import Compass, Intervals, as_bins
 from bayesmc.readers.cells import (
+    CELL_ERRORS,
     MISSING_WORDS,
     factorize_cells,
     is_number,
@@ -29,9 +30,6 @@ type Locator = Callable[[int], tuple[Any, str | None]]
 
 MAX_STATES = 10**6
 _AS_GIVEN = "If they are states as they stand, say bins=False (--bins none)."
-_CELL_ERRORS = frozenset(
-    {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
-)
 _ROWS = re.compile(r"\n.*[\n,;\t|]")
 
 _NO_VALUE = re.compile(r"\W+|-?inf|null|nil|missing|n[./]?a[.nt]?|\\N", re.IGNORECASE)
@@ -144,7 +142,7 @@ class Labeller:
         """Refuse errors, and note the text that may prove to be a mark or remark among numbers."""
         words = {cell: x for cell, x in enumerate(labels) if _is_word(x)}
         for cell, word in words.items():
-            if word in _CELL_ERRORS or _ROWS.search(word):
+            if word in CELL_ERRORS or _ROWS.search(word):
                 raise _stray(place(cell), "a spreadsheet's error or an unclosed quote")
         if _are_few(words.values()):
             marks = [cell for cell, word in words.items() if _NO_VALUE.fullmatch(word)]

@@ -1,6 +1,7 @@
 """Text with a sequence per line."""
 
 import re
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayesmc.readers.files import File
 from bayesmc.readers.header import COLUMN_WORD, has_corner
 from bayesmc.readers.labels import Labeller
 from bayesmc.readers.options import Options, option
+from bayesmc.readers.table import TOTALS
 
 _COMMENT = r"[#%]+(\s|$)"
 # As the frequency, this stands for the last cell of each line.
@@ -36,7 +38,9 @@ class Lines:
             legend, body = (set(" ".join(_content(part)).split()) for part in (above, below))
             if body and all(map(is_number, body)) and not any(map(is_number, legend)):
                 self.skip, head = comments[-1] + 1, below
-        if options.header:
+        last_cell = re.match(_LAST_CELL, [*_content(head), ""][0])
+        heads_counts = options.frequency == LAST and last_cell and not is_number(last_cell[2])
+        if options.header or (options.header is None and heads_counts):
             first = next(place for place, line in enumerate([*head, "."]) if _content([line]))
             self.skip, head = self.skip + first + 1, head[first + 1 :]
         self.head = _content(head)
@@ -122,6 +126,9 @@ class Lines:
         if self.options.frequency != LAST:
             return split_cells(lines, self.separator, labeller)
         parts = lines.str.extract(_LAST_CELL)
+        for row in parts.index[parts[0].str.lower().str.rstrip(",;|: \t").isin(TOTALS[:3])]:
+            warnings.warn(f"Row {row} is a total, and is left out.", stacklevel=2)
+            parts = parts.drop(row)
         frequency = frequencies(parts[1].rename(LAST), self.options)
         return split_cells(parts[0], self.separator, labeller).replace(frequency=frequency)
 
@@ -145,6 +152,9 @@ def _content(lines: list[str]) -> list[str]:
 
 def split_cells(cells: pd.Series, separator: str | None, labeller: Labeller) -> Sequences:
     """A sequence from each text of `cells`; a separator of "" gives its characters."""
+    if separator == "," and cells.str.startswith("[").all() and cells.str.endswith("]").all():
+        # Lists that Python or JSON wrote out.
+        cells = cells.str[1:-1].str.replace(r"""\s*(?:'([^']*)'|"([^"]*)")""", r"\1\2", regex=True)
     text = pa.array(cells)
     text = pc.utf8_trim_whitespace(text.combine_chunks() if hasattr(text, "chunks") else text)
     if separator:

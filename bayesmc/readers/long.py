@@ -15,7 +15,13 @@ from bayesmc.readers.grid import EVENTS, OFF_GRID, Grid, Jumps, find_grid, pause
 from bayesmc.readers.ids import id_texts, identify
 from bayesmc.readers.labels import Labeller
 from bayesmc.readers.options import Options, option
-from bayesmc.readers.spells import refuse_overlaps, spell_grid, spell_times, steps_held
+from bayesmc.readers.spells import (
+    refuse_open_ends,
+    refuse_overlaps,
+    spell_grid,
+    spell_times,
+    steps_held,
+)
 from bayesmc.readers.table import Table
 from bayesmc.readers.times import Times, over_midnight, read_times, ticks
 
@@ -114,6 +120,8 @@ class Long:
         if ends is not None:
             refuse_overlaps(times, ends, self.within, until.iloc[self.order])
         if ends is not None or options.carry:
+            closing = until if ends else column
+            refuse_open_ends(times, ends or times, closing.iloc[self.order])
             return self._write_out(times, ends)
         is_visit = options.step is None and options.timeout is not None
         return times, EVENTS if is_visit else options.step

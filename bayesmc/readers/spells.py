@@ -11,8 +11,10 @@ from bayesmc.readers.options import Options, option
 from bayesmc.readers.times import Times, over_midnight, read_times
 
 MAX_STEPS = 5 * 10**7
-# Databases close a spell that is still open with a date in the year 9999.
-_NO_END = np.datetime64("9000", "us")
+# Databases close a spell that is still open with a far date, or with a number of all nines.
+_FAR_DATE, _NINES = np.datetime64("2099"), [10**digits - 1 for digits in range(3, 10)]
+# Spells may be written in whole years, quarters, months or days.
+_UNITS = (Grid(12, "months"), Grid(3, "months"), Grid(1, "months"), Grid(86_400 * 10**6, "local"))
 
 
 def spell_times(
@@ -26,9 +28,19 @@ def spell_times(
     begins, ends = times.take(slice(0, None, 2)), times.take(slice(1, None, 2))
     if (wrong := ends.values < begins.values).any():
         raise InputError(f"{first_row(until, wrong)}, which is before the spell begins.")
-    if ends.values.dtype == "M8[us]" and (wrong := ends.values >= _NO_END).any():
-        raise InputError(f"{first_row(until, wrong)}. End an open spell when it was last seen.")
     return begins, ends
+
+
+def refuse_open_ends(begins: Times, ends: Times, column: pd.Series) -> None:
+    """Refuse a code for "still open" among the `ends`, which are those of `column`."""
+    times = np.append(begins.values, ends.values)
+    is_code = times >= _FAR_DATE if times.dtype.kind == "M" else np.isin(times, _NINES)
+    if len(rest := times[~is_code]):
+        is_far = times - rest.max() > rest.max() - rest.min()
+        if (wrong := (is_code & is_far)[len(column) :]).any():
+            raise InputError(
+                f"{first_row(column, wrong)}. End an open spell when it was last seen."
+            )
 
 
 def refuse_overlaps(begins: Times, ends: Times, within: Bools, until: pd.Series) -> None:
@@ -61,7 +73,7 @@ def steps_held(grid: Grid, begins: Times, ends: Times | None, within: Bools) -> 
     if ends is None:
         stop[is_last] = first[is_last] + 1
     else:
-        stated = grid.step_of(ends) + 1
+        stated = _steps_after(grid, begins, ends, within)
         stop = np.where(is_last, stated, np.minimum(stop, stated))
     lengths = (stop - first).clip(min=0)
     if (n_steps := lengths.sum(dtype=float)) > MAX_STEPS:
@@ -70,3 +82,20 @@ def steps_held(grid: Grid, begins: Times, ends: Times | None, within: Bools) -> 
             f"mistyped time, or choose a longer {option('step')}."
         )
     return first, lengths
+
+
+def _steps_after(grid: Grid, begins: Times, ends: Times, within: Bools) -> Ints:
+    """The step [row] that follows each spell.
+
+    Where one spell ends with 2020Q2 and the next begins with 2020Q3, each ends with its quarter.
+    """
+    for unit in _UNITS if ends.values.dtype.kind == "M" else ():
+        first, last = unit.step_of(begins), unit.step_of(ends)
+        are_in_units = all(
+            (unit.start_of(numbers, times).values == times.shown).all()
+            for numbers, times in ((first, begins), (last, ends))
+        )
+        if are_in_units and ((first[1:] == last[:-1] + 1) & within).any():
+            local = unit.start_of(last + 1, ends).values - np.timedelta64(1, "us")
+            return grid.step_of(Times(local - (ends.shown - ends.values), local)) + 1
+    return grid.step_of(ends) + 1

@@ -65,12 +65,21 @@ def over_midnight(times: Times, within: Bools) -> Times:
         return times._replace(values=times.values + DAY * days)
     # Rows out of order can be sorted only if the longest stretch without any is the night.
     seen = np.unique(times.values)
-    if np.diff(seen).max() > DAY - np.ptp(seen):
+    if np.diff(seen).max() > DAY - np.ptp(seen) or _are_several_days(times.values, within):
         raise InputError(
             "The clock times are out of order and may run over midnight. Add the date, or leave "
             f"out {option('time')} if the rows are in order."
         )
     return times
+
+
+def _are_several_days(seconds: NDArray[Any], within: Bools) -> bool:
+    """Whether the rows mostly rise, and climb through half of the day's range twice in a row."""
+    falls = (np.diff(seconds) < 0) & within
+    starts = np.flatnonzero(np.append(True, falls | ~within))
+    is_day = 2 * (seconds[np.append(starts[1:], 0) - 1] - seconds[starts]) >= np.ptp(seconds)
+    again = is_day[1:] & is_day[:-1] & falls[starts[1:] - 1]
+    return bool(again.any() and 3 * falls.sum() <= within.sum())
 
 
 def read_times(column: pd.Series, options: Options) -> Times:
@@ -103,7 +112,7 @@ def _parse(column: pd.Series, options: Options) -> Times:
             return _unpacked(numbers(column, options))
         if is_text(column):
             if (fast := cast(column, pa.int64(), pa.float64())) is not None:
-                return _unpacked(fast)
+                return _padded_clock(column, fast) or _unpacked(fast)
             if (fast := cast(column, pa.timestamp("us"))) is not None:
                 return Times(fast)
             if (fast := cast(column, pa.timestamp("us", "UTC"))) is not None:
@@ -124,6 +133,16 @@ def _instants(column: pd.Series) -> Times:
     if index.tz is None:
         return Times(index.to_numpy())
     return Times(index.tz_convert(None).to_numpy(), index.tz_localize(None).to_numpy())
+
+
+def _padded_clock(text: pd.Series, values: NDArray[Any]) -> Times | None:
+    """Times from 0000 to 2400 that span both halves of a day, if that is what `text` holds."""
+    if values.dtype.kind != "i" or not 1300 <= values.max() <= 2400 or not 0 <= values.min() < 1000:
+        return None
+    hours, minutes = np.divmod(values, 100)
+    if minutes.max() >= 60 or (text.str.len() != 4).any():
+        return None
+    return Times(3600.0 * hours + 60 * minutes, in_seconds=True, of_day=True)
 
 
 def _unpacked(values: NDArray[Any]) -> Times:
@@ -150,6 +169,12 @@ def _spelt(text: pd.Series, options: Options) -> Times:
         if text.str.fullmatch(r"\d{4}[ -]?Q[1-4]").all():
             quarters = pd.PeriodIndex(text.str[:4] + text.str[-2:], freq="Q")
             return _instants(quarters.to_timestamp().to_series())
+        if text.str.fullmatch(r"\d{4}-?W\d\d").all():
+            return Times(_parsed(text.str.replace("-", "") + "1", "%GW%V%u"))
+        if text.str.fullmatch(r"\d{4}[/-](\d\d){1,2}").all():
+            years = text.str[:4].astype(np.int64)
+            if (text.str[-2:].astype(int) == (years + 1) % 100).all():  # School years, as 2019/20.
+                return Times(years.to_numpy())
         if text.str.fullmatch(r"[A-Za-z]{3}[.-]\d\d").all():
             month, number = text.str[:3], text.str[4:]
             # From row to row, a day changes more often than its month, and a year less often.
@@ -178,6 +203,12 @@ def _clock_times(text: pd.Series) -> Times:
 
 def _zoned(text: pd.Series, form: str | None) -> Times:
     """Dates as their own clock shows them, less the offset that each states, if any."""
+    named = text.str.contains(r":\d\d(?: ?[AP]M)? [A-Z]{1,3}[SD]T\b")
+    if (form is None or "%Z" in form) and named.any():
+        raise InputError(
+            f"In column {text.name!r}, {text[named].iloc[0]!r} abbreviates its time zone, and such "
+            "names are ambiguous. Write the offset in its place, as in -0400, or leave it out."
+        )
     if form is not None and "%z" not in form:
         return Times(_dates(text, form))
     parts = text.str.extract(_AFTER_CLOCK if form is None else _ANYWHERE)

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks, read as columns of text."""
 
 import io
+import warnings
 from datetime import datetime
 from typing import Any
 
@@ -34,7 +35,7 @@ def read_workbook(file: File, options: Options) -> Table:
     skip = options.skip or 0
     text = pd.DataFrame(dict(enumerate(map(_as_text, zip(*cells, strict=True)))), dtype="str")
     first, names = find_header(text[skip : skip + 2000].to_numpy().tolist(), options)
-    frame = _unmerged(text, sheet.merged_cell_ranges or [], skip + first).replace("", None)
+    frame = _unmerged(text, sheet.merged_cell_ranges or [], skip + first, options).replace("", None)
     frame.index += 1
     if names is None:
         frame = frame.dropna(axis=1, how="all")
@@ -52,17 +53,21 @@ def _as_text(column: tuple[Any, ...]) -> list[str]:
     return [c.value if isinstance(c, CellError) else str(plain(c)).strip() for c in cells]
 
 
-def _unmerged(text: pd.DataFrame, ranges: list[Any], first: int) -> pd.DataFrame:
+def _unmerged(text: pd.DataFrame, ranges: list[Any], first: int, options: Options) -> pd.DataFrame:
     """The rows from `first` on, with the value of a merged range in each of its cells."""
     cells = text.to_numpy(object, copy=True)
-    n_filled = np.count_nonzero((cells[first:] != "").any(axis=0))
+    used = np.flatnonzero((cells[max(0, first - 1) :] != "").any(axis=0))
     for (top, left), (bottom, right) in ranges:
         if top < first or top >= len(cells) or left >= cells.shape[1]:
             continue
         value = cells[top, left]
-        is_note = right - left + 1 >= max(2, n_filled) and " " in value
-        if not (is_note and np.count_nonzero(cells == value) == 1):
-            cells[top : bottom + 1, left : right + 1] = value
+        # Across a whole row, only a sheet with no ids can hold a state.
+        is_across = left <= used[0] < used[-1] <= right
+        is_new = is_across and " " in value and np.count_nonzero(cells == value) == 1
+        if is_new or (is_across and options.id is not None):
+            warnings.warn(f"Row {top + 1} is a heading or a note, and is left out.", stacklevel=2)
+            value = ""
+        cells[top : bottom + 1, left : right + 1] = value
     return pd.DataFrame(cells, dtype="str")[first:]
 
 

@@ -108,6 +108,12 @@ def test_merged_cells_each_hold_their_value(tmp_path):
     assert read(path, columns="w1:w3", id="id").to_lists() == [[*"aab"], [*"bbb"]]
 
 
+def test_a_merged_heading_is_no_sequence(tmp_path):
+    path = book(tmp_path, [["id", "s"], ["North"], ["p", "a"], ["p", "b"]], ["A2:B2"])
+    with pytest.warns(UserWarning, match="Row 2 is a heading"):
+        assert read(path, **LONG).to_lists() == [["a", "b"]]
+
+
 def test_hours_filled_by_a_formula_lie_on_their_grid(tmp_path):
     days = np.cumsum([45_000, *[1 / 24] * 2999])
     times = [datetime(1899, 12, 30) + timedelta(day) for day in np.delete(days, range(100, 150))]
@@ -167,7 +173,21 @@ def test_a_closing_count_is_asked_about_and_read(tmp_path, name, mark):
     assert count(path, 1, frequency="last", end=False, chunk_size=1).n_obs == 3 * 2 + 5 + 3
 
 
-@pytest.mark.parametrize("code", [-9999, 9999, 99.99, -99.9])
+def test_closing_counts_may_have_a_header_and_a_total():
+    with pytest.warns(UserWarning, match="Row 4 is a total"):
+        data = read(
+            io.StringIO("s1,s2,s3,n\na,b,b,3\na,b,2\nTotal,,,5\n"), frequency="last", end=False
+        )
+    assert (data.states, data.n_sequences) == (("a", "b"), 5)
+
+
+def test_lists_that_were_written_as_text_are_split():
+    lists = [["a", "b c"], ["b c", "a", "a"]]
+    text = pd.DataFrame({"s": lists}).to_csv()
+    assert read(io.StringIO(text), state="s", split_on=",").to_lists() == lists
+
+
+@pytest.mark.parametrize("code", [-9999, 9999, 99.99, -99.9, -999.25])
 def test_a_code_for_no_reading_is_not_cut_into_bins(code):
     rain = pd.Series([0, 5, code, 7])
     with pytest.raises(InputError, match=rf"missing=\[{code}\]"):

@@ -95,6 +95,20 @@ def test_repeats_are_collapsed_in_every_layout(tmp_path):
     assert count([[1, 2], [2, 2], [2, 1]], 1, collapse=True).n_obs == 2
 
 
+@pytest.mark.parametrize(
+    ("periods", "step", "lengths"),
+    [
+        (["2020Q1", "2020Q2", "2020Q3", "2020Q4"], "month", (6, 6)),
+        (["2023-01", "2023-02", "2023-03", "2023-03"], "day", (59, 31)),
+        (["2023-01-05", "2023-01-06", "2023-01-07", "2023-01-07"], "6h", (8, 4)),
+    ],
+)
+def test_a_spell_includes_the_whole_of_its_last_period(periods, step, lengths):
+    frame = pd.DataFrame({"t": periods[::2], "end": periods[1::2], "s": [*"ab"]})
+    data = read(frame, time="t", until="end", step=step)
+    assert data.to_lists() == [["a"] * lengths[0] + ["b"] * lengths[1]]
+
+
 def test_visits_keep_their_user_and_its_columns():
     frame = pd.DataFrame({"id": [*"uuuv"], "t": [0, 1, 50, 3], "s": [*"abab"], "plan": [*"xxxy"]})
     data = read(frame, **LONG, timeout=10)
@@ -124,8 +138,15 @@ def test_partitions_are_joined_before_visits_are_split(tmp_path):
         ([1, 3], [3, 5], {}, "overlaps the spell of row 1.*carry=True"),
         ([1, 4], [3, 2], {}, "before the spell begins"),
         ([1, 4], [3, None], {}, "Row 1 is empty"),
+        ([2001, 2004], [2003, 9999], {}, "open spell"),
+        (["2024-01", "2024-03"], ["2024-02", "2999-12"], {"step": "month"}, "open spell"),
         ([1, 4], [3, 10**12], {}, "the limit is"),
-        (["2024-01-01"] * 2, ["2024-02-01", "9999-12-31"], {"step": "year"}, "open spell"),
+        (
+            ["2024-01-01", "2024-03-01"],
+            ["2024-02-01", "9999-12-31"],
+            {"step": "year"},
+            "open spell",
+        ),
         (["2024-01-01", "2024-03-01"], ["2024-02-01", "2024-04-01"], {}, "State its step"),
         ([1, 4], [3, 5], {"carry": True}, "only one of"),
     ],

@@ -55,6 +55,8 @@ DAYS = pd.date_range("2023-12-29", periods=6)
         np.round(2000 + np.arange(6) / 12, 4),
         [f"wave{n}" for n in range(7, 13)],
         [f"{n}:30" for n in range(7, 13)],
+        [f"{n}/{(n + 1) % 100:02}" for n in range(1996, 2002)],
+        pd.date_range("2020-12-14", periods=6, freq="7D").strftime("%G-W%V"),
         DAYS,
         DAYS.date,
         DAYS.strftime("%Y%m%d").astype(int),
@@ -101,6 +103,8 @@ def test_dayfirst_or_a_format_settles_ambiguous_dates():
     [
         ([1, 2, 3, 3, 4], {}, "Row 5 has '3'.*repeats the time of row 4"),
         ([0, 2, 5], {"step": 2}, "Row 4.*not a whole number of steps"),
+        (["08:00", "12:00", "17:00", "08:05", "12:10", "17:00"], {}, "Add the date"),
+        (["2024-11-03 00:30 EDT", "2024-11-03 02:30 EST"], {}, "Write the offset"),
         (["23:10", "00:33", "23:51", "06:02", "01:00"], {}, "may run over midnight"),
         ([1, 2], {"step": "1h"}, "times are numbers"),
         (DAYS, {"step": 1}, "times are dates"),
@@ -148,7 +152,7 @@ def test_the_summary_says_when_rows_are_taken_as_events():
 NIGHT = [time(23, 10), time(23, 51), time(0, 33), time(6, 2)]
 
 
-@pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%I:%M %p", "%-I:%M:%S%p"])
+@pytest.mark.parametrize("form", ["%H:%M", "%H%M", "%H:%M:%S", "%I:%M %p", "%-I:%M:%S%p"])
 def test_clock_times_keep_their_order_over_midnight(form):
     texts = [moment.strftime(form) for moment in NIGHT]
     assert at(texts) == at(texts, date_format=form.replace("-", "")) == at(NIGHT) == [0, 1, 2, 3]
