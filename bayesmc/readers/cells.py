@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Hashable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ _MEASURE = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?", re.ASCII)
 
 def tidy(text: str) -> str:
     """Text without padding, and with one spelling for accents and spaces."""
+    if text.startswith(' "') and text.endswith('"'):  # A parser leaves quotes that follow a space.
+        text = text[2:-1]
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_ASCII_TWINS))
     return text.strip().rstrip("\0")
@@ -91,6 +94,16 @@ def _cast_all(text: Any, kind: pa.DataType) -> Any:
 
     by_blocks(fill, len(text))
     return values
+
+
+def categorised(column: pd.Series) -> pd.Series:
+    """A long column of few texts as a categorical, with which every later step is faster."""
+    if len(column) < 2**20 or column.iloc[:4096].nunique() > 256:
+        return column
+    text = pa.chunked_array(pa.array(column))
+    parts = by_blocks(lambda part: text[part].dictionary_encode().chunks, len(text))
+    coded = pa.chunked_array(chain.from_iterable(parts)).to_pandas()
+    return coded.set_axis(column.index)
 
 
 def factorize_cells(column: pd.Series) -> tuple[Ints, list[Any]]:

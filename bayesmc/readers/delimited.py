@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import MISSING_WORDS, is_number, squeezed, tidy
+from bayesmc.readers.cells import MISSING_WORDS, categorised, is_number, squeezed, tidy
 from bayesmc.readers.files import File
 from bayesmc.readers.header import find_header
-from bayesmc.readers.options import Options, option
+from bayesmc.readers.options import Options, as_list, option
 from bayesmc.readers.table import Table
 
 _SEPARATORS = ",;\t|"
@@ -77,7 +77,10 @@ class Delimited:
         self.skip = skip + first
         # Given a path, pandas reads on every core. But it counts lines in its own way.
         self.by_path = file.is_plain and not skip and first <= 1 and b"\n" in file.start
+        # Skipping spaces slows pandas by a fifth, and labels are trimmed later anyway.
+        self.skips_spaces = any(re.search(f'"|^ |{re.escape(self.separator)} ', x) for x in lines)
         self.named = {squeezed(name) for name in options.names}
+        self.varied = set(map(squeezed, [*as_list(options.id), *options.times_and_frequency]))
 
     def _rows(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
         """The trimmed cells of each row, and how many lines come before it."""
@@ -110,6 +113,9 @@ class Delimited:
                 frame = pd.DataFrame({place: pa.array(frame[place]).to_pandas() for place in frame})
                 frame.index = pd.RangeIndex(len(frame)) + (done + 1)
                 done += len(frame)
+                for place, name in enumerate(self.names if chunk_bytes is None else ()):
+                    if squeezed(name) not in self.varied:
+                        frame[place] = categorised(frame[place])
                 self._refuse_swallowed_rows(frame)
                 yield Table.of(frame, self.names)
         except pd.errors.ParserError as error:
@@ -130,7 +136,7 @@ class Delimited:
                 keep_default_na=False,
                 na_values=[""],
                 skip_blank_lines=False,
-                skipinitialspace=True,
+                skipinitialspace=self.skips_spaces,
                 chunksize=n_rows,
             )
             yield from parsed if n_rows else [parsed]

@@ -233,3 +233,13 @@ def test_sequences_in_dicts_cells_and_masked_arrays_are_read():
         assert (data.to_lists(), data.ids.tolist()) == (lists, ["x", "y"])
     assert Sequences(masked).to_lists() == Sequences(frame["s"]).to_lists() == lists
     assert Sequences({"x": "ab"}).to_lists() == [["a", "b"]]
+
+
+def test_a_long_file_is_read_as_a_short_one_is(tmp_path):
+    late = '1,007,x\n,,\n1, 7 ,y\nid,s,g\n1,,y\n1,NA,y\n2, "a",\n'
+    found = []
+    for n in (10, 2**19 + 1):
+        (tmp_path / "log.csv").write_text("id,s,g\n" + "0,a,x\n0,b,y\n" * n + late)
+        data = read(tmp_path / "log.csv", **LONG)
+        found.append((data.take(np.array([1, 2])).to_lists(), list(data.per_position["g"][-5:-1])))
+    assert found == [([["007", 7, None, None], ["a"]], [*"xyyy"])] * 2
