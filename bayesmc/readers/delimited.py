@@ -74,9 +74,9 @@ class Delimited:
                 )
         names = names or [str(place + 1) for place in range(self.width)]
         self.names = names + [""] * (self.width - len(names))
-        self.skip = skip + first
+        self.skip = skip + ends[first]
         # Given a path, pandas reads on every core. But it counts lines in its own way.
-        self.by_path = file.is_plain and not skip and first <= 1 and b"\n" in file.start
+        self.by_path = file.is_plain and not skip and self.skip <= 1 and b"\n" in file.start
         # Skipping spaces slows pandas by a fifth, and labels are trimmed later anyway.
         self.skips_spaces = any(re.search(f'"|^ |{re.escape(self.separator)} ', x) for x in lines)
         self.named = {squeezed(name) for name in options.names}

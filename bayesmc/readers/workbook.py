@@ -25,7 +25,8 @@ def read_workbook(file: File, options: Options) -> Table:
     try:
         with file.open() as stream:
             book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        sheet = book.get_sheet_by_name(_sheet_name(book, options), load_merged_cells=True)
+        is_excel = b"opendocument" not in file.start  # Calamine knows only Excel's merged cells.
+        sheet = book.get_sheet_by_name(_sheet_name(book, options), load_merged_cells=is_excel)
         cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise InputError(

@@ -59,7 +59,7 @@ def test_read_returns_what_was_written(
     [
         ("Title\r\rid,s\r1,a\r1,b\r1,c", {}),
         ('"A title\non two lines"\nid,s\n1,a\n1,b\n1,c\n', {"skip": 2}),
-        ('"A title\non two lines"\nid,s\n1,a\n1,b\n1,c\n', {}),
+        ('"A title\non\nthree lines"\nid,s\n1,a\n1,b\n1,c\n', {}),
         ('id,s,"note\nto self"\n1,a,\n1,b,\n1,c,\n', {}),
         (f"id,s,note\n1,a,{'x' * 140_000}\n1,b,\n1,c,\n", {}),
         ('id,s,note\n1,a,"Dear all,\nthanks"\n1,b,\n1,c,5" disk\n', {}),
@@ -106,6 +106,11 @@ def test_merged_cells_each_hold_their_value(tmp_path):
     rows = [["Our panel"], ["id", "w1", "w2", "w3"], ["p", "a", None, "b"], ["q", "b"]]
     path = book(tmp_path, rows, ["A1:D1", "B3:C3", "B4:D4"])
     assert read(path, columns="w1:w3", id="id").to_lists() == [[*"aab"], [*"bbb"]]
+
+
+def test_an_opendocument_sheet_is_read(tmp_path):
+    pd.DataFrame({"id": [1, 1, 2], "s": [*"aba"]}).to_excel(tmp_path / "log.ods", index=False)
+    assert read(tmp_path / "log.ods", **LONG).to_lists() == [["a", "b"], ["a"]]
 
 
 def test_a_merged_heading_is_no_sequence(tmp_path):
