@@ -59,13 +59,15 @@ def over_midnight(times: Times, within: Bools) -> Times:
     if not times.of_day:
         return times
     changes = np.diff(times.values) * within
-    if not (changes[changes < 0] > -DAY / 2).any():
+    least_fall = -changes[changes < 0].max(initial=-DAY)
+    if least_fall >= DAY / 2:
         days = np.append(0, np.cumsum(changes < 0))
         days -= np.maximum.accumulate(days * np.append(True, ~within))
         return times._replace(values=times.values + DAY * days)
-    # Rows out of order can be sorted only if the longest stretch without any is the night.
+    # Rows are sorted only if some fall is too small to be midnight, and none occur at night.
     seen = np.unique(times.values)
-    if np.diff(seen).max() > DAY - np.ptp(seen) or _are_several_days(times.values, within):
+    is_one_day = least_fall < DAY / 4 and np.diff(seen).max() <= DAY - np.ptp(seen)
+    if not is_one_day or _are_several_days(times.values, within):
         raise InputError(
             "The clock times are out of order and may run over midnight. Add the date, or leave "
             f"out {option('time')} if the rows are in order."
@@ -108,6 +110,8 @@ def _parse(column: pd.Series, options: Options) -> Times:
     if dtype.kind == "m":
         return Times((column / pd.Timedelta(1, "s")).to_numpy(float), in_seconds=True)
     if options.date_format is None:
+        if dtype == np.float32:  # As a double, 0.7 would lie just short of its step.
+            return Times(column.to_numpy().astype(str).astype(float))
         if dtype.kind in "iuf":
             return _unpacked(numbers(column, options))
         if is_text(column):

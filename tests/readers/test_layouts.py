@@ -109,6 +109,11 @@ def test_a_spell_includes_the_whole_of_its_last_period(periods, step, lengths):
     assert data.to_lists() == [["a"] * lengths[0] + ["b"] * lengths[1]]
 
 
+def test_times_in_single_precision_keep_their_steps():
+    frame = pd.DataFrame({"t": np.float32([0.6, 0.7, 0.8, 0.9]), "s": [*"abcd"]})
+    assert read(frame, time="t", carry=True, step=0.1).to_lists() == [[*"abcd"]]
+
+
 def test_visits_keep_their_user_and_its_columns():
     frame = pd.DataFrame({"id": [*"uuuv"], "t": [0, 1, 50, 3], "s": [*"abab"], "plan": [*"xxxy"]})
     data = read(frame, **LONG, timeout=10)

@@ -105,6 +105,7 @@ def test_dayfirst_or_a_format_settles_ambiguous_dates():
         ([0, 2, 5], {"step": 2}, "Row 4.*not a whole number of steps"),
         (["08:00", "12:00", "17:00", "08:05", "12:10", "17:00"], {}, "Add the date"),
         (["2024-11-03 00:30 EDT", "2024-11-03 02:30 EST"], {}, "Write the offset"),
+        (["21:00", "22:00", "11:00"], {}, "may run over midnight"),
         (["23:10", "00:33", "23:51", "06:02", "01:00"], {}, "may run over midnight"),
         ([1, 2], {"step": "1h"}, "times are numbers"),
         (DAYS, {"step": 1}, "times are dates"),
