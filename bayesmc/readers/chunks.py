@@ -42,7 +42,7 @@ def needed_columns(table: Table, options: Options, by: tuple[str, ...]) -> list[
     """The columns that counting needs, in the table's order."""
     if options.layout == "matrix" or count_columns(table, options) is not None:
         raise InputError("These are counts already. Read them with bayesmc.read.")
-    if options.columns is None and options.layout != "wide":
+    if not options.is_wide:
         names = [state_column(table, options)]
     else:
         names = table.find_all(options.columns or ":")
@@ -64,7 +64,7 @@ def whole_sequences(chunks: Iterable[Raw], options: Options) -> Iterator[Raw]:
     held: list[Table] = []
     for raw in chunks:
         table = _as_table(pd.Series(raw) if _is_flat(raw) else raw, options)
-        if table is None or options.columns is not None or options.layout == "wide":
+        if table is None or options.is_wide:
             yield raw
         elif not table.frame.empty:
             names = table.find_all(options.id)
@@ -112,7 +112,7 @@ def _encoded(raw: Raw, options: Options, by: tuple[str, ...]) -> Chunk | None:
     if (table := _as_table(raw, options)) is not None:
         if table.frame.empty:
             return None
-        if options.columns is None and options.layout != "wide":
+        if not options.is_wide:
             options = replace(options, state=state_column(table, options))
         table = table.with_frame(table.frame[needed_columns(table, options, by)])
         found = read_rows(table, options, labeller)

@@ -17,11 +17,11 @@ from bayesmc.data.calendar import later
 from bayesmc.errors import InputError
 from bayesmc.readers.cells import by_blocks, is_number
 from bayesmc.readers.options import option
-from bayesmc.readers.times import Times, ticks
+from bayesmc.readers.times import DAY, Times, ticks
 
 EVENTS = "events"
 OFF_GRID = -1
-_DAY = 86_400_000_000
+_DAY = DAY * 10**6  # in microseconds
 # Fractional times, such as months in years, are rounded when they are written.
 _ROUNDING = 2e-3
 # Uneven waves lie on their common step if they fill this share of its grid, and seldom tie.

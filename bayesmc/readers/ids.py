@@ -66,16 +66,15 @@ def _factorize_ids(column: pd.Series, typed: bool) -> tuple[Ints, NDArray[Any]]:
     tidied = found.str.strip()
     if not tidied.str.isascii().all():
         tidied = tidied.map(tidy)
-    if (
-        not typed
-        and (broken := tidied.str.contains("\n", regex=False) | tidied.isin(CELL_ERRORS)).any()
-    ):
-        raise InputError(
-            f"{first_row(column, broken.to_numpy()[codes])}, which looks like a spreadsheet's "
-            "error or an unclosed quote. Correct it."
-        )
-    if not typed and tidied.str.endswith(".0").any():
-        tidied = tidied.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    if not typed:
+        broken = (tidied.str.contains("\n", regex=False) | tidied.isin(CELL_ERRORS)).to_numpy()
+        if broken.any():
+            raise InputError(
+                f"{first_row(column, broken[codes])}, which looks like a spreadsheet's error or "
+                "an unclosed quote. Correct it."
+            )
+        if tidied.str.endswith(".0").any():
+            tidied = tidied.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     if (blank := (tidied == "").to_numpy()).any():
         raise _no_id(column, blank[codes])
     if not tidied.equals(found):

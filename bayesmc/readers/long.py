@@ -118,11 +118,13 @@ class Long:
             self._take(by_time := _sorted_within(self.offsets, values))
             times, ends = times.take(by_time), ends and ends.take(by_time)
         if ends is not None:
-            refuse_overlaps(times, ends, self.within, until.iloc[self.order])
-        if ends is not None or options.carry:
-            closing = until if ends else column
-            refuse_open_ends(times, ends or times, closing.iloc[self.order])
+            until = until.iloc[self.order]
+            refuse_overlaps(times, ends, self.within, until)
+            refuse_open_ends(times, ends, until)
             return self._write_out(times, ends)
+        if options.carry:
+            refuse_open_ends(times, times, column.iloc[self.order])
+            return self._write_out(times, None)
         is_visit = options.step is None and options.timeout is not None
         return times, EVENTS if is_visit else options.step
 

@@ -82,11 +82,8 @@ class Options:
         if self.separator is not None and (len(self.separator) != 1 or self.separator > "~"):
             raise InputError(f"separator must be one ASCII character, not {self.separator!r}.")
         for name in ("step", "until", "timeout", "carry"):
-            if (
-                getattr(self, name) is not None
-                and getattr(self, name) is not False
-                and self.time is None
-            ):
+            value = getattr(self, name)
+            if value is not None and value is not False and self.time is None:
                 raise InputError(f"{name} needs a time column: name it with {option('time')}.")
         if sum([self.until is not None, bool(self.carry), self.timeout is not None]) > 1:
             raise InputError(
@@ -106,6 +103,10 @@ class Options:
             hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, known, 1))
             raise InputError(f"There is no option {name}.{hint} There are {', '.join(known)}.")
         return cls(**given)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.columns is not None or self.layout == "wide"
 
     @property
     def needs_whole_sequences(self) -> bool:

@@ -98,7 +98,7 @@ def read_rows(table: Table, options: Options, labeller: Labeller) -> Sequences |
     """The sequences of a table: one from each row, or a `Long` with an observation in each."""
     if options.layout in ("fasta", "lines"):
         raise InputError(f"The layout {options.layout!r} is for text files, and this is a table.")
-    if options.columns is not None or options.layout == "wide":
+    if options.is_wide:
         return read_wide(table, options, labeller)
     state = state_column(table, options)
     if options.split_on is not None or holds_lists(table.frame[state]):

@@ -8,13 +8,13 @@ from bayesmc.errors import InputError
 from bayesmc.readers.cells import first_row
 from bayesmc.readers.grid import Grid, are_whole, is_events, stated_grid
 from bayesmc.readers.options import Options, option
-from bayesmc.readers.times import Times, over_midnight, read_times
+from bayesmc.readers.times import DAY, Times, over_midnight, read_times
 
 MAX_STEPS = 5 * 10**7
 # Databases close a spell that is still open with a far date, or with a number of all nines.
 _FAR_DATE, _NINES = np.datetime64("2099"), [10**digits - 1 for digits in range(3, 10)]
 # Spells may be written in whole years, quarters, months or days.
-_UNITS = (Grid(12, "months"), Grid(3, "months"), Grid(1, "months"), Grid(86_400 * 10**6, "local"))
+_UNITS = (Grid(12, "months"), Grid(3, "months"), Grid(1, "months"), Grid(DAY * 10**6, "local"))
 
 
 def spell_times(
@@ -68,13 +68,12 @@ def steps_held(grid: Grid, begins: Times, ends: Times | None, within: Bools) -> 
     Without `ends`, a row holds till the next, and the last of a sequence for one step.
     """
     first = grid.step_of(begins)
-    stop = np.append(np.where(within, first[1:], 0), 0)
-    is_last = np.append(~within, True)
+    following, is_last = np.roll(first, -1), np.append(~within, True)
     if ends is None:
-        stop[is_last] = first[is_last] + 1
+        stop = np.where(is_last, first + 1, following)
     else:
         stated = _steps_after(grid, begins, ends, within)
-        stop = np.where(is_last, stated, np.minimum(stop, stated))
+        stop = np.where(is_last, stated, np.minimum(following, stated))
     lengths = (stop - first).clip(min=0)
     if (n_steps := lengths.sum(dtype=float)) > MAX_STEPS:
         raise InputError(
