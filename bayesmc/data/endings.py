@@ -59,11 +59,12 @@ def absorbing_states(counts: Counts) -> Bools:
 
 def moves_once_absorbed(counts: Counts) -> dict[int, Bools]:
     """What may follow [to_state] each absorbing state: itself, and with markers the end."""
-    space, moves = counts.space, {}
-    for state in np.flatnonzero(absorbing_states(counts)).tolist():
-        moves[state] = np.arange(space.n_to) == len(space.own)
-        moves[state][state] = not space.end or exits(counts).stays[state] > 0
-    return moves
+    space, states = counts.space, np.flatnonzero(absorbing_states(counts))
+    if not len(states):
+        return {}
+    moves = np.tile(np.arange(space.n_to) == len(space.own), (len(states), 1))
+    moves[np.arange(len(states)), states] = not space.end or exits(counts).stays[states] > 0
+    return dict(zip(states.tolist(), moves, strict=True))
 
 
 def final_states(boundaries: BoundaryCounts, absorbing: Bools) -> Bools:

@@ -68,6 +68,9 @@ def whole_sequences(chunks: Iterable[Raw], options: Options) -> Iterator[Raw]:
             yield raw
         elif not table.frame.empty:
             names = table.find_all(options.id)
+            if held:  # The id may change between two chunks.
+                table = _joined([held[-1].with_frame(held[-1].frame.iloc[-1:]), table])
+                held[-1] = held[-1].with_frame(held[-1].frame.iloc[:-1])
             cut = last_run(table, names) if names else 0
             if cut:
                 yield _joined([*held, table.with_frame(table.frame.iloc[:cut])])

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from bayesmc import Counts, InputError, count, read
 from bayesmc.cli.main import main
+from bayesmc.readers.chunks import whole_sequences
+from bayesmc.readers.options import Options
 
 LONG = {"state": "s", "id": "id", "time": "t"}
 STATES = st.sampled_from("abc")
@@ -175,3 +177,17 @@ def test_the_commands_take_each_layout(tmp_path, capsys, flags, summary):
     (tmp_path / "log.csv").write_text("t,end,s\n1,2,a\n3,9,a\n10,12,b\n")
     main(["describe", str(tmp_path / "log.csv"), "--state", "s", "--time", "t", *flags.split()])
     assert capsys.readouterr().out.startswith(summary)
+
+
+def test_chunks_that_each_hold_one_id_are_released_as_they_come():
+    seen = []
+
+    def chunks():
+        for person in range(5):
+            seen.append(person)
+            yield pd.DataFrame({"id": person, "state": [*"aabba"]})
+
+    released = whole_sequences(chunks(), Options(state="state", id="id", collapse=True))
+    assert next(released).frame["id"].tolist() == [0] * 5
+    assert seen == [0, 1]
+    assert [len(table.frame) for table in released] == [5] * 4
