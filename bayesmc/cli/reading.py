@@ -30,6 +30,7 @@ def add_reading_options(parser: ArgumentParser) -> None:
     add("--columns", metavar="FIRST:LAST", help="the columns of a sequence per row")
     add("--context", metavar="COLS", help="the earlier states of ready-made counts, oldest first")
     add("--frequency", metavar="COL", help="how often each row was seen; last in a text file")
+    add("--weights", metavar="COL", help="the column of each sequence's survey weight")
     add("--split-on", metavar="TEXT", help="what parts the states in a cell; '' for characters")
     add("--layout", metavar="NAME", help="long, wide, lines, fasta, counts or matrix")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.comparison.options import Options
-from bayesmc.data.cells import Cells
+from bayesmc.data.cells import Cells, sequence_weights
 from bayesmc.data.counts import Counts
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.inference import criteria
@@ -32,6 +32,11 @@ def shares(counts: Counts, place: Ints) -> Any:
     return csr_array((counts.count.astype(float), (owners(counts), place)))
 
 
+def weights_of(counts: Counts) -> Floats:
+    """The survey weight, or 1, of each sequence that has a scored position."""
+    return sequence_weights(Cells.of(counts), counts.keys.index(SEQUENCE))
+
+
 def leave_out_sequences(
     predictor: Predictor, counts: Counts, options: Options, progressbar: bool
 ) -> tuple[criteria.Pointwise, str]:
@@ -46,9 +51,10 @@ def leave_out_sequences(
         terms, how = predictor.pointwise, "psis"
     else:
         cells, table = Cells.of(predictor.counts), shares(counts, counts.project(model.keys)[1])
-        terms, how = predictor.exact_by_sequence(cells, table), "exact"
+        weights = weights_of(counts)
+        terms, how = predictor.exact_by_sequence(cells, table, weights), "exact"
         if terms is None:
-            parts, copy_of = _map_sequences(predictor, cells, table, criteria.pointwise)
+            parts, copy_of = _map_sequences(predictor, cells, table, weights, criteria.pointwise)
             terms, how = criteria.Pointwise.joined(parts).take(copy_of), "psis"
     failed = np.flatnonzero(terms.pareto_k > criteria.GOOD_K)
     if not len(failed):
@@ -73,22 +79,34 @@ def _log_predictive(predictor: Predictor, counts: Counts) -> Floats:
     if predictor.model.unit == SEQUENCE:
         return predictor.log_predictive(cells)
     table = shares(counts, moved[place])
-    if (exact := predictor.exact_by_sequence(cells, table)) is not None:
+    unfitted = np.zeros(table.shape[0])
+    if (exact := predictor.exact_by_sequence(cells, table, unfitted)) is not None:
         return exact.lppd
-    parts, copy_of = _map_sequences(predictor, cells, table, criteria.log_mean)
+    parts, copy_of = _map_sequences(
+        predictor, cells, table, unfitted, lambda terms, _: criteria.log_mean(terms)
+    )
     return np.concatenate(parts)[copy_of]
 
 
 def _map_sequences[R](
-    predictor: Predictor, cells: Cells, table: Any, function: Callable[[Floats], R]
+    predictor: Predictor,
+    cells: Cells,
+    table: Any,
+    weights: Floats,
+    function: Callable[[Floats, Floats], R],
 ) -> tuple[list[R], Ints]:
-    """`function` of the log-likelihoods [distinct sequence, draw], and which each sequence is."""
-    # Sequences with the same counts have the same random projection.
-    hashes = table @ np.random.default_rng(0).random(table.shape[1])
+    """`function` of the distinct sequences' log-likelihoods [n, draw] and `weights` [n].
+
+    Also which of those each sequence is.
+    """
+    # Sequences with the same counts and weight have the same random projection.
+    hashes = table @ np.random.default_rng(0).random(table.shape[1]) + weights
     _, first, copy_of = np.unique(hashes, return_index=True, return_inverse=True)
     table = table[first]
     wanted = max(_FEWEST_DRAWS, _MAX_TERMS // max(table.shape[1], table.shape[0] // 4))
     step = max(1, predictor.size // wanted)
     terms = np.concatenate(predictor.map_log_likelihood(cells, lambda t: t[:, ::step].copy()))
     parts = blocks(len(first), terms.shape[1])
-    return thread_map(lambda part: function(table[part] @ terms), parts), copy_of
+    return thread_map(
+        lambda part: function(table[part] @ terms, weights[first[part]]), parts
+    ), copy_of

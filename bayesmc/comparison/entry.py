@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesmc.comparison.by_sequence import leave_out_sequences
+from bayesmc.comparison.by_sequence import leave_out_sequences, weights_of
 from bayesmc.comparison.holdout import Holdout
 from bayesmc.comparison.options import Options
 from bayesmc.data.counts import Counts
@@ -105,9 +105,9 @@ def _criteria(
     if options.leave_out != SEQUENCE:
         return post.loo(), post.waic(), post.predictor.loo_method
     terms, how = leave_out_sequences(post.predictor, counts, options, progressbar)
-    once = np.ones(len(terms.loo), dtype=int)
+    weights = weights_of(counts)
     return (
-        summed_elpd("loo", terms, once, SEQUENCE),
-        summed_elpd("waic", terms, once, SEQUENCE),
+        summed_elpd("loo", terms, weights, SEQUENCE),
+        summed_elpd("waic", terms, weights, SEQUENCE),
         how,
     )

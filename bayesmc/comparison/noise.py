@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmc.arrays import Floats
 from bayesmc.data.counts import Counts
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, copies_of
 from bayesmc.data.windows import Windows
 from bayesmc.inference.criteria import standard_error
 
@@ -26,7 +26,7 @@ def clustered_errors(differences: Floats, counts: Counts, data: Sequences | None
     if data is None or data.n_sequences < ENOUGH_SEQUENCES:
         return []
     sums = _sum_by_sequence(np.column_stack([np.ones(len(differences)), differences]), counts, data)
-    frequency = (sums[0] > 0) * (1 if data.frequency is None else data.frequency)
+    frequency = (sums[0] > 0) * copies_of(data)
     if frequency.sum() < ENOUGH_SEQUENCES:
         return []
     return [standard_error(column, frequency) for column in sums[1:]]

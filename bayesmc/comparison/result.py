@@ -70,7 +70,14 @@ class Comparison:
     @cached_property
     def verdict(self) -> Verdict:
         """The model to use, how sure that is, and what each criterion prefers."""
-        return reach_verdict(self.table, self.models, self.sensitivity, self.options, self.search)
+        return reach_verdict(
+            self.table,
+            self.models,
+            self.sensitivity,
+            self.options,
+            self.search,
+            self.counts.is_weighted,
+        )
 
     @cached_property
     def best(self) -> Fit | Posterior:

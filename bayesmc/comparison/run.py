@@ -119,7 +119,7 @@ def _rule_out(
         highest = entry.fit.predictor.log_predictive(Cells.of(entry.fit.counts))[place]
         if loo.unit == SEQUENCE:
             gains = loo.elpd_i - np.bincount(owners(counts), counts.count * highest)
-            is_behind = gains.sum() > threshold(standard_error(gains, loo.weight))
+            is_behind = loo.weight @ gains > threshold(standard_error(gains, loo.weight))
         else:
             gains = loo.elpd_i[counts.project(best.model.keys)[1]] - highest
             is_behind = is_clear_gain(gains, counts, data)
@@ -130,6 +130,11 @@ def _rule_out(
 def _settle_options(options: Options, models: list[Model], data: Sequences | Counts) -> Options:
     """The options with each "auto" decided."""
     whole = [model.name for model in models if model.unit == "sequence"]
+    is_weighted = data.is_weighted if isinstance(data, Counts) else data.weights is not None
+    if is_weighted and options.posterior:
+        if options.leave_out == "transition":
+            raise InputError('Survey weights belong to sequences, so use leave_out="sequence".')
+        options = replace(options, leave_out="sequence")
     if whole and options.leave_out == "transition":
         raise InputError(
             f"The transitions of {whole[0]} are not independent given its parameters, so this "
@@ -141,8 +146,8 @@ def _settle_options(options: Options, models: list[Model], data: Sequences | Cou
         lacking = SEQUENCE not in data.keys and (whole or options.leave_out == "sequence")
         if options.holdout or lacking:
             raise InputError(
-                "Held-out splits, mixtures and leaving out sequences need the sequences "
-                "themselves, and these data are only counts."
+                "Held-out splits, mixtures, survey weights and leaving out sequences need the "
+                "sequences themselves, and these data are only counts."
             )
     elif options.holdout:
         options = replace(options, split=chosen_split(data, options.split, bool(whole)))

@@ -56,6 +56,8 @@ def choose_models(
     At each order, every candidate takes on the best model so far, on the positions that both can
     score. So a long lag costs observations only if it earns its place.
     """
+    # The search only proposes models, and the comparison then weighs them.
+    data = _unweighted(data)
     groupings, periods = _groupings(data), _periods(data)
     if isinstance(data, Sequences) and SEQUENCE in groupings:
         data = data.expanded()
@@ -71,6 +73,12 @@ def choose_models(
     leader = changing or cyclic
     models = [*_around(trials, changing or best, deepest, groupings), leader]
     return list(dict.fromkeys(models)), Search(deepest, groupings + periods, limit, leader.name)
+
+
+def _unweighted(data: Sequences | Counts) -> Sequences | Counts:
+    if isinstance(data, Sequences):
+        return data if data.weights is None else data.replace(weights=None)
+    return data.unweighted()
 
 
 def _limit(trials: Trials, order: int) -> str:

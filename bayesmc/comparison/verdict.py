@@ -47,6 +47,7 @@ def reach_verdict(
     sensitivity: pd.DataFrame,
     options: Options,
     search: Search | None,
+    is_weighted: bool = False,
 ) -> Verdict:
     ranked, bic = _ranked(table), _first(-table["bic"])
     loo, waic = _first(ranked["elpd_loo"]), _first(ranked["elpd_waic"])
@@ -62,13 +63,13 @@ def reach_verdict(
     if chosen is not None and loo is not None:
         sentences += _how_sure(chosen, ranked, list(near.index), models, search)
         sentences += _loo(ranked, close, options.leave_out)
-        sentences += _bic(table, list(near.index))
+        sentences += _bic(table, list(near.index), is_weighted)
         sentences += _agreement(ranked, bic, loo, waic, close, chosen)
         # A flat prior says little of the default one, so this is told only where it was asked for.
         if options.sensitivity or options.concentration is not None:
             sentences += _priors(ranked, sensitivity)
     else:
-        sentences += _bic_alone(table, bic, search)
+        sentences += _bic_alone(table, bic, search, is_weighted)
     sentences += [*_cautions(table), *_held_out(table)]
     return Verdict(chosen, order, bic, loo, waic, close, tuple(sentences))
 
@@ -101,23 +102,27 @@ def _how_sure(
     ]
 
 
-def _bic_alone(table: pd.DataFrame, bic: str | None, search: Search | None) -> list[str]:
+def _bic_alone(
+    table: pd.DataFrame, bic: str | None, search: Search | None, is_weighted: bool
+) -> list[str]:
     """Without posteriors, the search still says which model predicts best."""
     leaders = [search.leader] if search and search.leader else []
     sentences = ["That is BIC's choice. No posterior checks how well it predicts."] if bic else []
-    sentences += _bic(table, leaders)
+    sentences += _bic(table, leaders, is_weighted)
     if leaders and bic not in leaders:
         sentences.append(f"The search found that {leaders[0]} predicts better. Compare posteriors.")
     return sentences
 
 
-def _bic(table: pd.DataFrame, leaders: list[str]) -> list[str]:
+def _bic(table: pd.DataFrame, leaders: list[str], is_weighted: bool) -> list[str]:
     """`leaders` are the models that are known to predict best, if any are."""
     ordered = table["bic"].dropna().sort_values(kind="stable")
     if len(ordered) < 2:
         return [f"{name} is the only model with a BIC." for name in ordered.index]
     (best, second), margin = ordered.index[:2], ordered.iloc[1] - ordered.iloc[0]
     opening = f"BIC prefers {best}, by {margin:,.1f} over {second}"
+    if is_weighted:
+        return [f"{opening}, but with survey weights BIC is no measure of evidence."]
     rivals = table.loc[[best, second, leaders[0]]] if leaders else table
     is_large = OBSERVATIONS_PER_PARAMETER * rivals["n_params"] > rivals["n_obs"]
     if len(large := rivals.index[is_large].unique()):

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesmc.arrays import Ints
+from bayesmc.arrays import Floats, Ints
 from bayesmc.data.encoding import factorize
 from bayesmc.data.packing import Packing, distinct_rows
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, copies_of
 from bayesmc.data.states import MISSING, translate
 from bayesmc.data.windows import Windows
 
@@ -26,6 +26,7 @@ class BoundaryCounts:
     # The label [opening] of each grouping by a column. Openings are distinct within a group.
     groups: dict[str, NDArray[Any]] = field(default_factory=dict)
     is_cut_off: bool = False  # whether the user said that sequences do not finish
+    survey_weight: Floats | None = None  # [opening], summed as they were given
 
     @classmethod
     def count(cls, windows: Windows) -> Self:
@@ -42,7 +43,10 @@ class BoundaryCounts:
             for step in range(depth)
         ]
         columns += [codes + 1 for codes in groups.values()]
-        keys, counts = packing.tally(packing.pack(columns, len(starts)), weights)
+        packed, surveyed = packing.pack(columns, len(starts)), None
+        keys, counts = packing.tally(packed, weights)
+        if data.weights is not None:
+            surveyed = packing.tally(packed, (data.weights * copies_of(data))[held])[1]
         rows = packing.unpack(keys) - 1
         endings = np.bincount(_last_known(data, held) + 1, weights, len(data.space) + 1)
         return cls(
@@ -56,6 +60,7 @@ class BoundaryCounts:
                 for key, codes in zip(groups, rows.T[depth:], strict=True)
             },
             data.is_cut_off,
+            surveyed,
         )
 
     @classmethod
@@ -67,6 +72,16 @@ class BoundaryCounts:
     @property
     def n_sequences(self) -> int:
         return int(self.opening_counts.sum())
+
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.survey_weight is None else self.survey_weight.sum() / self.n_sequences
+
+    @property
+    def opening_weights(self) -> Any:
+        """The counts of the openings, under any survey weights scaled to a mean of 1."""
+        surveyed = self.survey_weight
+        return self.opening_counts if surveyed is None else surveyed / self.mean_weight
 
     @property
     def may_finish(self) -> bool:
@@ -95,6 +110,7 @@ class BoundaryCounts:
         rows, place = distinct_rows(np.column_stack([np.concatenate(padded), *codes]))
         counts = np.bincount(place, np.concatenate([self.opening_counts, other.opening_counts]))
         first = np.unique(place, return_index=True)[1]
+        surveyed = [part.survey_weight for part in parts if part.survey_weight is not None]
         lengths = np.concatenate([self.length_range, other.length_range])
         return type(self)(
             rows[:, :depth],
@@ -104,6 +120,7 @@ class BoundaryCounts:
             np.array([lengths[lengths > 0].min(initial=lengths.max()), lengths.max()]),
             {key: column[first] for key, column in labels.items()},
             self.is_cut_off or other.is_cut_off,
+            np.bincount(place, np.concatenate(surveyed)) if surveyed else None,
         )
 
 

@@ -1,11 +1,11 @@
 """Observations to score, as distinct contexts and next states."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesmc.arrays import Bools, Ints
+from bayesmc.arrays import Bools, Floats, Ints
 from bayesmc.data.counts import Counts
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences
@@ -18,19 +18,20 @@ class Cells(NamedTuple):
     contexts: Ints  # [context, key]
     row: Ints  # [cell], increasing
     target: Ints  # [cell]
-    weight: Ints  # [cell], how often each occurs
+    occurrences: Ints  # [cell]
+    weight: Any  # [cell], the same under any survey weights
 
     @classmethod
     def of(cls, counts: Counts) -> Self:
-        return cls(counts.contexts, counts.row, counts.target, counts.count)
+        return cls(counts.contexts, counts.row, counts.target, counts.count, counts.weight)
 
     @classmethod
-    def gather(cls, cells: Ints, weight: Ints) -> tuple[Self, Ints]:
-        """Merge and sort `cells` [n, key + 1]; also returns the new place of each [n]."""
+    def gather(cls, cells: Ints, counts: Counts) -> tuple[Self, Ints]:
+        """Merge and sort `counts` that are recoded as `cells` [n, key + 1]; and each place [n]."""
         distinct, place = distinct_rows(cells)
         contexts, row = distinct_rows(distinct[:, :-1])
-        merged = np.bincount(place, weight, len(distinct)).astype(np.int64)
-        return cls(contexts, row, distinct[:, -1], merged), place
+        merged = (np.bincount(place, n).astype(n.dtype) for n in (counts.count, counts.weight))
+        return cls(contexts, row, distinct[:, -1], *merged), place
 
     def are(self, counts: Counts) -> bool:
         """Whether these are the very cells of `counts`, which then need no looking up."""
@@ -39,7 +40,10 @@ class Cells(NamedTuple):
     def select(self, chosen: Bools) -> "Cells":
         """The cells of the `chosen` [context] contexts."""
         kept, row = chosen[self.row], (np.cumsum(chosen) - 1)[self.row]
-        return Cells(self.contexts[chosen], row[kept], self.target[kept], self.weight[kept])
+        return Cells(self.contexts[chosen], row[kept], *self._at(kept))
+
+    def _at(self, cells: Any) -> tuple[Ints, Ints, Any]:
+        return self.target[cells], self.occurrences[cells], self.weight[cells]
 
     def split(self, n_contexts: int) -> Iterator["Cells"]:
         """The cells in order, `n_contexts` contexts at a time."""
@@ -47,7 +51,15 @@ class Cells(NamedTuple):
         for first in range(0, len(self.contexts), step):
             part = slice(*np.searchsorted(self.row, [first, first + step]))
             contexts = self.contexts[first : first + step]
-            yield Cells(contexts, self.row[part] - first, self.target[part], self.weight[part])
+            yield Cells(contexts, self.row[part] - first, *self._at(part))
+
+
+def sequence_weights(cells: Cells, column: int = 0) -> Floats:
+    """The survey weight, or 1, of each sequence that occurs in that `column` of the contexts."""
+    owner = cells.contexts[cells.row, column]
+    weights = np.zeros(owner.max(initial=0) + 1)
+    weights[owner] = cells.weight / cells.occurrences
+    return weights[weights > 0]
 
 
 def observed_cells(

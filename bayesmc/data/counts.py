@@ -1,7 +1,8 @@
 """The sparse table of context × next state through which every model sees the data."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from bayesmc.arrays import Bools, Floats, Ints, ranges
 from bayesmc.data.boundaries import BoundaryCounts
 from bayesmc.data.calendar import Calendar
 from bayesmc.data.packing import Packing, RowIndex, distinct_rows
-from bayesmc.data.sequences import Sequences, as_sequences
+from bayesmc.data.sequences import Sequences, as_sequences, copies_of
 from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, translate
 from bayesmc.data.tally import tally
 from bayesmc.data.windows import SEQUENCE, Key, Windows, lags_from, ordered_keys
@@ -45,6 +46,8 @@ class Counts:
         The distinct contexts, sorted. A grouping's codes index its entry in `levels`.
     row, target, count : int [cell]
         Each cell's context, next state and count, sorted by context and next state.
+    survey_weight : float [cell] or None
+        The sum of each cell's survey weights, as they were given.
 
     Examples
     --------
@@ -63,6 +66,7 @@ class Counts:
     row: Ints
     target: Ints
     count: Ints
+    survey_weight: Floats | None = None
     condition_on: int
     boundaries: BoundaryCounts
     calendar: Calendar
@@ -85,7 +89,9 @@ class Counts:
         self.space, self.keys, self.levels = data.space, keys, windows.levels
         self.condition_on = windows.condition_on
         packing = self._packing()
-        cells, self.count = tally(windows, packing)
+        cells, self.count = tally(windows, packing, data.frequency)
+        if data.weights is not None:
+            self.survey_weight = tally(windows, packing, data.weights * copies_of(data))[1]
         self._set_cells(packing.unpack(cells))
         self.boundaries, self.calendar = BoundaryCounts.count(windows), data.calendar
 
@@ -101,6 +107,7 @@ class Counts:
         condition_on: int | None = None,
         boundaries: BoundaryCounts | None = None,
         calendar: Calendar | None = None,
+        survey_weight: Floats | None = None,
     ) -> Self:
         """Make counts from integer codes, in any order and with repeats.
 
@@ -110,7 +117,7 @@ class Counts:
             int [cell, key + 1]: Each context, and its next state last.
         count
             int [cell]: How often each occurs.
-        space, keys, levels, condition_on, boundaries, calendar
+        space, keys, levels, condition_on, boundaries, calendar, survey_weight
             The attributes of those names.
 
         Returns
@@ -128,7 +135,10 @@ class Counts:
         made.space, made.keys, made.levels = space, keys, levels or {}
         made.condition_on = made.order if condition_on is None else condition_on
         packing = made._packing()
-        distinct, made.count = packing.tally(packing.pack(cells.T, len(cells)), count)
+        packed = packing.pack(cells.T, len(cells))
+        distinct, made.count = packing.tally(packed, np.asarray(count, dtype=np.int64))
+        if survey_weight is not None:
+            made.survey_weight = packing.tally(packed, survey_weight)[1]
         made._set_cells(packing.unpack(distinct))
         totals = np.bincount(made.target, made.count, len(space)).astype(np.int64)
         made.boundaries = boundaries or BoundaryCounts.unknown(totals)
@@ -144,10 +154,13 @@ class Counts:
         self.contexts, self.target = cells[opens, :-1], cells[:, -1].copy()
         self.row = np.cumsum(opens) - 1
 
-    def _with_cells(self, cells: Ints, count: Ints, **changes: Any) -> Self:
+    def _with_cells(self, cells: Ints, amounts: Callable[[Any], Any], **changes: Any) -> Self:
+        """Other `cells`. `amounts` gives their counts from these, and their weights likewise."""
         names = ("space", "keys", "levels", "condition_on", "boundaries", "calendar")
         kept = {name: getattr(self, name) for name in names}
-        return self.from_cells(cells, count, **kept | changes)
+        if self.survey_weight is not None:
+            kept["survey_weight"] = amounts(self.survey_weight)
+        return self.from_cells(cells, amounts(self.count), **kept | changes)
 
     @property
     def states(self) -> tuple[Hashable, ...]:
@@ -169,10 +182,25 @@ class Counts:
         """The number of scored positions."""
         return int(self.count.sum())
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the sequences had survey weights."""
+        return self.survey_weight is not None
+
+    @cached_property
+    def weight(self) -> Any:
+        """What each cell weighs in a likelihood [cell]: its count, under any survey weights.
+
+        Those are scaled to a mean of 1 over the sequences.
+        """
+        if self.survey_weight is None:
+            return self.count
+        return self.survey_weight / self.boundaries.mean_weight
+
     @cached_property
     def totals(self) -> Floats:
-        """The number of observations in each context [context]."""
-        return np.bincount(self.row, self.count, len(self.contexts)).astype(float)
+        """The weight of the observations in each context [context]."""
+        return np.bincount(self.row, self.weight, len(self.contexts)).astype(float)
 
     @cached_property
     def bounds(self) -> Ints:
@@ -235,7 +263,7 @@ class Counts:
         )
 
     def dense(self, rows: Ints | None = None) -> Floats:
-        """The counts as a table.
+        """The weight of each cell, as a table.
 
         Parameters
         ----------
@@ -257,7 +285,7 @@ class Counts:
         sizes = np.where(rows >= 0, self.bounds[rows + 1] - self.bounds[rows], 0)
         cells = ranges(self.bounds[rows], sizes)
         table = np.zeros((len(rows), self.space.n_to))
-        table[np.repeat(np.arange(len(rows)), sizes), self.target[cells]] = self.count[cells]
+        table[np.repeat(np.arange(len(rows)), sizes), self.target[cells]] = self.weight[cells]
         return table
 
     def project(self, keys: tuple[Key, ...]) -> tuple[Self, Ints]:
@@ -292,8 +320,7 @@ class Counts:
         kept = self.contexts[:, [self.keys.index(key) for key in keys]]
         cells, place = distinct_rows(np.column_stack([kept[self.row], self.target]))
         levels = {key: self.levels[key] for key in keys if isinstance(key, str)}
-        count = np.bincount(place, self.count, len(cells))
-        return self._with_cells(cells, count, keys=keys, levels=levels), place
+        return self._with_cells(cells, partial(np.bincount, place), keys=keys, levels=levels), place
 
     def select(self, chosen: Bools) -> Self:
         """Keep some of the cells.
@@ -314,7 +341,26 @@ class Counts:
         >>> counts.select(counts.count > 1).n_obs
         2
         """
-        return self._with_cells(self.cells[chosen], self.count[chosen])
+        return self._with_cells(self.cells[chosen], lambda amounts: amounts[chosen])
+
+    def unweighted(self) -> Self:
+        """Leave out any survey weights.
+
+        Returns
+        -------
+        Counts
+            In which every observation weighs 1.
+
+        Examples
+        --------
+        >>> data = Sequences([["a"], ["b"]], weights=[1, 3])
+        >>> Counts(data, 0).weight, Counts(data, 0).unweighted().weight
+        (array([0.5, 1.5]), array([1, 1]))
+        """
+        if not self.is_weighted:
+            return self
+        boundaries = replace(self.boundaries, survey_weight=None)
+        return self._with_cells(self.cells, np.copy, survey_weight=None, boundaries=boundaries)
 
     def recoded_cells(self, space: StateSpace, levels: Levels) -> Ints:
         """The cells in the codes of other states and levels.
@@ -359,6 +405,7 @@ class Counts:
                 f"have {self.keys[::-1]} and {other.keys[::-1]}, conditioned on "
                 f"{self.condition_on} and {other.condition_on} positions."
             )
+        check_weights(self.is_weighted, other.is_weighted)
         space = self.space.union(other.space)
         if any(isinstance(part.levels.get(SEQUENCE), range) for part in (self, other)):
             # Only ids can say that two sequences are one, so these are numbered on from the first.
@@ -366,19 +413,24 @@ class Counts:
             numbers = range(len(first), len(first) + more)
             names = numbers if isinstance(first, range) else tuple(f"<{n}>" for n in numbers)
             other = other._with_cells(
-                other.cells, other.count, levels={**other.levels, SEQUENCE: names}
+                other.cells, np.copy, levels={**other.levels, SEQUENCE: names}
             )
         levels = {key: _merged(self.levels[key], other.levels[key]) for key in self.levels}
         cells = [part.recoded_cells(space, levels) for part in (self, other)]
         boundaries = [
             part.boundaries.recoded(space.encode(part.states), len(space)) for part in (self, other)
         ]
-        return self._with_cells(
+        surveyed = [part.survey_weight for part in (self, other) if part.survey_weight is not None]
+        return self.from_cells(
             np.concatenate(cells),
-            np.concatenate([self.count, other.count]),
-            space=space,
+            np.append(self.count, other.count),
+            space,
+            self.keys,
             levels=levels,
+            condition_on=self.condition_on,
             boundaries=boundaries[0] + boundaries[1],
+            calendar=self.calendar,
+            survey_weight=np.concatenate(surveyed) if surveyed else None,
         )
 
     def __radd__(self, other: object) -> Self:
@@ -456,7 +508,7 @@ class Counts:
         Returns
         -------
         pandas.DataFrame
-            A row per cell, with its keys, next `state` and `count`.
+            A row per cell, with its keys, next `state` and `count`, and any survey `weight`.
 
         Examples
         --------
@@ -466,14 +518,25 @@ class Counts:
         1     b      2
         """
         frame = self._context_frame().iloc[self.row].reset_index(drop=True)
-        return frame.assign(state=label_index(self.states)[self.target], count=self.count)
+        frame = frame.assign(state=label_index(self.states)[self.target], count=self.count)
+        return frame.assign(weight=self.weight) if self.is_weighted else frame
 
     def __repr__(self) -> str:
         groups = "".join(f", by {key}" for key in self.levels)
         groups += ", with an end marker" if self.space.end else ""
+        groups += ", weighted" if self.is_weighted else ""
         return (
             f"Counts: {self.n_obs:,} transitions in {len(self.contexts):,} contexts "
             f"(lags {list(self.lags)}{groups}); states {listing(self.states)}"
+        )
+
+
+def check_weights(first: bool, second: bool) -> None:
+    """Refuse to join two data sets if only one of them is weighted."""
+    if first != second:
+        raise InputError(
+            "One data set has survey weights that the other lacks. Give both their weights=, on "
+            "the same scale."
         )
 
 

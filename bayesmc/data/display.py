@@ -37,6 +37,8 @@ def facts(data: Any) -> list[str]:
             lines.append(unevenness(data))
     if data.longest_hole:
         lines.append(f"long holes are held as {data.longest_hole:,} missing positions each")
+    if data.weights is not None:
+        lines.append(f"survey weights from {data.weights.min():.6g} to {data.weights.max():.6g}")
     if data.final_states:
         markers = "start and end markers were" if space.start else "an end marker was"
         lines.append(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmc.data.counts import Counts, as_sequences_or_counts
-from bayesmc.data.sequences import Sequences, marked_like
+from bayesmc.data.counts import Counts, as_sequences_or_counts, check_weights
+from bayesmc.data.sequences import Sequences, copies_of, marked_like
 from bayesmc.data.states import StateSpace, listing
 from bayesmc.data.windows import period_length
 from bayesmc.errors import InputError
@@ -24,13 +24,12 @@ def join_sequences(first: Sequences, second: Sequences, space: StateSpace) -> Se
             if name in other
         }
 
+    check_weights(first.weights is not None, second.weights is not None)
     frequency = None
     if first.frequency is not None or second.frequency is not None:
-        frequency = np.concatenate(
-            [np.ones(len(d), int) if d.frequency is None else d.frequency for d in (first, second)]
-        )
+        frequency = np.append(copies_of(first), copies_of(second))
     labelling = {}
-    for name in ("ids", "times"):
+    for name in ("ids", "times", "weights"):
         one, other = getattr(first, name), getattr(second, name)
         if one is not None and other is not None and one.dtype.kind == other.dtype.kind:
             labelling[name] = np.concatenate([one, other])

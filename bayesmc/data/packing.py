@@ -64,23 +64,22 @@ class Packing:
                 rest = quotient
         return rows
 
-    def tally(
-        self, keys: Keys, weights: Ints | None = None, skip: Bools | None = None
-    ) -> tuple[Keys, Ints]:
+    def tally(self, keys: Keys, weights: Any = None, skip: Bools | None = None) -> tuple[Keys, Any]:
         """The distinct keys in order and the weight of each, leaving out those marked in `skip`."""
+        kind = float if weights is not None and weights.dtype.kind == "f" else np.int64
         if self._dense(len(keys)):
             if skip is not None:
                 # Arithmetic sends skipped rows to a spare bin far faster than a mask removes them.
                 keys = keys + skip * (self.span - keys)
             totals = _bincount(keys, weights, self.span + 1)[: self.span]
             distinct = np.flatnonzero(totals)
-            return distinct, totals[distinct].astype(np.int64)
+            return distinct, totals[distinct].astype(kind)
         if skip is not None:
             keys, weights = keys[~skip], None if weights is None else weights[~skip]
         if weights is None:
             return np.unique(keys, return_counts=True)
         distinct, inverse = self.distinct(keys)
-        totals = np.bincount(inverse, weights, len(distinct)).astype(np.int64)
+        totals = np.bincount(inverse, weights, len(distinct)).astype(kind)
         return distinct[totals > 0], totals[totals > 0]
 
     def distinct(self, keys: Keys) -> tuple[Keys, Ints]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesmc.arrays import Bools, Ints, blocks, code_type, ranges
+from bayesmc.arrays import Bools, Floats, Ints, blocks, code_type, ranges
 from bayesmc.data.calendar import Calendar
 from bayesmc.data.display import as_html, as_text
 from bayesmc.data.encoding import factorize, flatten, refuse_measurements
@@ -32,6 +32,8 @@ class Sequences:
     start, end
         Add a marker before or after each sequence, so that first events and endings are scored.
         `end=False` says that sequences are only cut off, and that the process goes on.
+    weights
+        A survey weight for each sequence: any positive numbers, of which only the ratios matter.
 
     Attributes
     ----------
@@ -41,6 +43,7 @@ class Sequences:
         Where each sequence begins in `codes`.
     frequency : int [sequence] or None
         How many identical sequences each one stands for.
+    weights : float [sequence] or None
     ids : [sequence] or None
     times : [position] or None
     per_sequence, per_position : dict
@@ -77,6 +80,7 @@ class Sequences:
     offsets: Ints
     space: StateSpace
     frequency: Ints | None = None
+    weights: Floats | None = None
     ids: NDArray[Any] | None = None
     times: NDArray[Any] | None = None
     per_sequence: dict[str, Any]
@@ -96,6 +100,7 @@ class Sequences:
         *,
         start: bool = False,
         end: bool | None = None,
+        weights: Any = None,
     ) -> None:
         declared = None if states is None else tuple(map(plain, states))
         if isinstance(data, Sequences):
@@ -111,6 +116,8 @@ class Sequences:
                 raise InputError("The data are empty: they hold no observed state.")
             ids = np.fromiter(data, object) if isinstance(data, Mapping) else None
             made = self.from_codes(codes, offsets, StateSpace(labels), ids=ids)
+        if weights is not None:
+            made = made.replace(weights=_as_weights(weights, len(made)))
         if end is not None and not end:
             made = without_markers(made, start=False, end=True).replace(is_cut_off=True)
         vars(self).update(vars(made.with_markers(start=start, end=bool(end))))
@@ -294,7 +301,7 @@ class Sequences:
                 return candidate
         hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, names, 1))
         have = f"they have {listing(names)}" if names else "bayesmc.read keeps a file's columns"
-        raise InputError(f"The data have no column {name!r} to group by; {have}.{hint}")
+        raise InputError(f"The data have no column {name!r}; {have}.{hint}")
 
     def take(self, chosen: Ints) -> Self:
         """Keep some of the sequences.
@@ -317,6 +324,7 @@ class Sequences:
         lengths = self.lengths[chosen]
         return self._at(ranges(self.offsets[chosen], lengths), lengths).replace(
             frequency=None if self.frequency is None else self.frequency[chosen],
+            weights=None if self.weights is None else self.weights[chosen],
             ids=None if self.ids is None else self.ids[chosen],
             per_sequence={name: values[chosen] for name, values in self.per_sequence.items()},
             n_gaps=0,
@@ -415,6 +423,20 @@ class Sequences:
             times=None if self.times is None else self.times[positions],
             per_position={name: values[positions] for name, values in self.per_position.items()},
         )
+
+
+def _as_weights(weights: Any, n_sequences: int) -> Floats:
+    values = np.asarray(weights)
+    if values.shape != (n_sequences,) or values.dtype.kind not in "iuf":
+        raise InputError(f"weights needs one number for each of the {n_sequences:,} sequences.")
+    for wrong in np.flatnonzero(~(np.isfinite(values) & (values > 0)))[:1]:
+        raise InputError(f"Sequence {wrong} has the weight {values[wrong]}. Weights are above 0.")
+    return values.astype(float)
+
+
+def copies_of(data: Sequences) -> Ints:
+    """How many sequences each one stands for [sequence]."""
+    return np.ones(len(data), dtype=np.int64) if data.frequency is None else data.frequency
 
 
 def without_markers[S: Sequences](data: S, *, start: bool, end: bool) -> S:

@@ -13,37 +13,43 @@ from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
 from bayesmc.inference.criteria import Pointwise
 
+# A smaller share of a concentration than this is lost in rounding.
+_LEAST = 1e-16
+
 
 def pointwise(counts: Counts, own: Floats, total: Floats) -> Pointwise:
     """The terms of LOO and WAIC for each cell."""
     # The prior is added last, since it may be too small to show beside a count of 1.
-    loo = np.log((counts.count - 1 + own) / (counts.totals[counts.row] - 1 + total))
-    own, total = own + counts.count, total + counts.totals[counts.row]
+    one = counts.weight / counts.count
+    loo = np.log((counts.weight - one + own) / ((counts.totals[counts.row] - one).clip(0) + total))
+    own, total = own + counts.weight, total + counts.totals[counts.row]
     # The variance of a log Dirichlet entry is a difference of trigammas.
     levels, place = np.unique(np.stack([own, total]), return_inverse=True)
     trigamma = zeta(2, levels)[place]
     return Pointwise(loo, np.log(own / total), trigamma[0] - trigamma[1], np.full(len(own), np.nan))
 
 
-def pointwise_by_sequence(cells: Cells, own: Floats, total: Floats, shares: Any) -> Pointwise:
+def pointwise_by_sequence(
+    cells: Cells, own: Floats, total: Floats, shares: Any, weights: Floats
+) -> Pointwise:
     """The same for each row of the sparse counts `shares` [sequence, cell].
 
-    Here `own` and `total` are the posterior's. A sequence's probability is Dirichlet-multinomial,
-    with or without its own counts.
+    Here `own` and `total` are the posterior's, which holds each sequence with one of `weights`. A
+    sequence's probability is Dirichlet-multinomial, with or without its own counts.
     """
     from scipy.sparse import csr_array
 
     def sums(matrix: Any, posterior: Floats) -> Floats:
         entries = matrix.tocoo()
         a, n = posterior[entries.col], entries.data
-        terms = (gammaln(a) - gammaln(a - n), gammaln(a + n) - gammaln(a), n**2 * zeta(2, a))
+        rest = (a - weights[entries.row] * n).clip(_LEAST * a)
+        terms = (gammaln(rest + n) - gammaln(rest), gammaln(a + n) - gammaln(a), n**2 * zeta(2, a))
         return np.array([np.bincount(entries.row, term, matrix.shape[0]) for term in terms])
 
     to_rows = csr_array((np.ones(len(own)), cells.row, np.arange(len(own) + 1)))
     rows = sums(shares @ to_rows, total[np.diff(cells.row, prepend=-1) > 0])
-    with np.errstate(invalid="ignore"):  # A sequence that was not fitted cannot be left out.
-        loo, lppd, p_waic = sums(shares, own) - rows
-    return Pointwise(loo, lppd, p_waic, np.full(len(loo), np.nan))
+    loo, lppd, variance = sums(shares, own) - rows
+    return Pointwise(loo, lppd, weights * variance, np.full(len(loo), np.nan))
 
 
 def log_evidence(cells: Cells, own: Floats, total: Floats) -> float:

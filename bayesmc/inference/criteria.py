@@ -47,7 +47,7 @@ class Elpd:
     @property
     def n_data_points(self) -> int:
         """The number of units."""
-        return int(self.weight.sum())
+        return round(self.weight.sum())
 
     @property
     def pareto_k_max(self) -> float:
@@ -71,7 +71,7 @@ def summed_elpd(kind: str, pointwise: Pointwise, weight: Ints, unit: str) -> Elp
 
 def standard_error(terms: Floats, weight: Ints) -> float:
     """The standard error of a sum in which each of `terms` occurs `weight` times."""
-    n = int(weight.sum())
+    n = weight.sum()
     if n < 2 or not np.isfinite(terms).all():
         return float("nan")
     return float(np.sqrt(weight @ (terms - weight @ terms / n) ** 2 * n / (n - 1)))
@@ -82,15 +82,24 @@ def log_mean(log_likelihood: Floats) -> Floats:
     return logsumexp(log_likelihood)[:, 0] - np.log(log_likelihood.shape[1])
 
 
-def pointwise(log_likelihood: Floats) -> Pointwise:
-    """The criteria's terms from log-likelihoods [unit, draw]."""
+def pointwise(log_likelihood: Floats, weights: Floats | None = None) -> Pointwise:
+    """The criteria's terms from log-likelihoods [unit, draw], which had these survey `weights`."""
     parts = blocks(len(log_likelihood), log_likelihood.shape[1], 2**18)
-    return Pointwise.joined(_pointwise(log_likelihood[part]) for part in parts)
+    if weights is None or (weights == 1).all():
+        return Pointwise.joined(_pointwise(log_likelihood[part]) for part in parts)
+    return Pointwise.joined(_weighted(log_likelihood[part], weights[part]) for part in parts)
 
 
 def _pointwise(log_likelihood: Floats) -> Pointwise:
     loo, pareto_k = _psis(log_likelihood)
     return Pointwise(loo, log_mean(log_likelihood), log_likelihood.var(axis=1), pareto_k)
+
+
+def _weighted(log_likelihood: Floats, weights: Floats) -> Pointwise:
+    """Without a unit of weight w, its mean probability is E[p^(1 − w)] / E[p^(−w)]."""
+    whole, pareto_k = _psis(weights[:, None] * log_likelihood)
+    loo = whole - _psis((weights[:, None] - 1) * log_likelihood)[0]
+    return Pointwise(loo, log_mean(log_likelihood), weights * log_likelihood.var(axis=1), pareto_k)
 
 
 def _psis(log_likelihood: Floats) -> tuple[Floats, Floats]:

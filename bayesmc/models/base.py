@@ -497,4 +497,7 @@ class Model:
         >>> round(bmc.MC(1).log_evidence(bmc.datasets.koeberg(), condition_on=14), 2)
         -447.13
         """
-        return self._bind(data, condition_on).log_evidence()
+        estimator = self._bind(data, condition_on)
+        if estimator.counts.is_weighted:
+            raise InputError("Survey weights leave no evidence to compute. Use compare.")
+        return estimator.log_evidence()

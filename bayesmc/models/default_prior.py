@@ -11,7 +11,7 @@ from bayesmc.data.counts import Counts
 from bayesmc.data.packing import distinct_rows
 from bayesmc.models.row_prior import RowPrior, Scale
 
-# JPD has only NUTS, which slows down and diverges below this concentration.
+# NUTS slows down and diverges below this concentration.
 LEAST_FOR_NUTS = 0.25
 LEAST_CONCENTRATION = 1e-4
 # PyMC needs every concentration above 0, so none is left to underflow.
@@ -83,11 +83,10 @@ class SuffixPrior(RowPrior):
         flat = np.broadcast_to(super().at(contexts[chosen]), (len(chosen), self.space.n_to))
         prior = self.scale[0] * flat
         invented, above = prior.sum(axis=1), self._levels[0].dense(paths[chosen, 0])
-        for level, rows, s in zip(
-            self._levels[1:], paths[chosen].T[1:], self.scale[1:], strict=True
-        ):
-            own = level.dense(rows)
-            prior += (above - own * ((s + 1) / (own.sum(axis=1, keepdims=True) + s))).clip(0)
+        for depth, s in enumerate(self.scale[1:], 1):
+            own = self._levels[depth].dense(rows := paths[chosen, depth])
+            worth = self.suffixes.worth(depth, own.sum(axis=1), s, rows)
+            prior += (above - own * worth[:, None]).clip(0)
             shrinkage = s / (s + prior.sum(axis=1) + 1)
             prior, invented, above = prior * shrinkage[:, None], invented * shrinkage, own
         return np.maximum(prior, _LEAST_ENTRY * flat)[place], invented[place]

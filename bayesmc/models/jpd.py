@@ -160,7 +160,7 @@ class JPDEstimator(Estimator):
         factors = observed.copy()
         for step in range(steps + 1):
             logs = LagTerms("product", log(factors), lagged).log_probs(np)
-            history[step] = counts.count @ logs[counts.row, counts.target]
+            history[step] = counts.weight @ logs[counts.row, counts.target]
             if step == steps:
                 break
             expected = (gather @ (counts.totals[:, None] * np.exp(logs))).reshape(factors.shape)

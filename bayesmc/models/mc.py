@@ -209,7 +209,7 @@ class MCEstimator(Estimator):
         if predictor.draws.values or self.model.concentration not in (None, 1):
             entries = predictor.variables()["transition"][1]
         else:
-            entries = counts.count / counts.totals[counts.row]
+            entries = counts.weight / counts.totals[counts.row]
         return int((entries >= PAPER_ZERO).sum()) - len(counts.contexts)
 
     def _free_per_group(self) -> int:

@@ -42,7 +42,9 @@ class Observations:
 
     def __init__(self, estimator: Any, observed: Callable[[], Ints] | None) -> None:
         self.estimator, self.model = estimator, estimator.model
-        self.counts, self.pointwise = estimator.context_counts, observed is not None
+        self.counts = estimator.context_counts
+        # An observed variable cannot carry survey weights.
+        self.pointwise = observed is not None and not self.counts.is_weighted
         self.allowed, self._observed = estimator.allowed, observed
         self.row_prior = estimator.row_prior
         coords = estimator.coords(self._dims()).items()
@@ -144,7 +146,7 @@ def cell_log_likelihood(terms: LagTerms, counts: Any) -> Any:
         logs = pt.log(_SUM(terms.table, *data))
     else:
         logs = _PRODUCT(terms.table, *data)
-    return (pm.Data("state_count", counts.count.astype(float)) * logs).sum()
+    return (pm.Data("state_count", counts.weight.astype(float)) * logs).sum()
 
 
 def with_zeros(name: str, rows: Any, allowed: Bools | None, dims: tuple[str, ...]) -> Any:

@@ -133,10 +133,10 @@ class ConjugatePredictor(Predictor):
         """Each cell's count plus its concentration, and the same of its row."""
         counts, (own, total) = self.counts, self.prior.at_cells(cells)
         if cells.are(counts):
-            return own + counts.count, total + counts.totals[counts.row]
+            return own + counts.weight, total + counts.totals[counts.row]
         rows = counts.find(cells.contexts)[cells.row]
         found = counts.find_cells(rows, cells.target)
-        return own + counts.count[found] * (found >= 0), total + counts.totals[rows] * (rows >= 0)
+        return own + counts.weight[found] * (found >= 0), total + counts.totals[rows] * (rows >= 0)
 
     @cached_property
     def pointwise(self) -> Pointwise:
@@ -144,10 +144,10 @@ class ConjugatePredictor(Predictor):
 
         return conjugate.pointwise(self.counts, *self.prior.at_cells(Cells.of(self.counts)))
 
-    def exact_by_sequence(self, cells: Cells, shares: Any) -> Pointwise:
+    def exact_by_sequence(self, cells: Cells, shares: Any, weights: Floats) -> Pointwise:
         from bayesmc.inference import conjugate
 
-        terms = conjugate.pointwise_by_sequence(cells, *self._posterior_at(cells), shares)
+        terms = conjugate.pointwise_by_sequence(cells, *self._posterior_at(cells), shares, weights)
         if isinstance(self.prior, SuffixPrior) and len(self.prior.scale) > 1:
             # The priors of other rows hold each sequence's counts, so only a refit leaves it out.
             return terms._replace(pareto_k=np.full(len(terms.loo), np.inf))

@@ -10,13 +10,13 @@ So no row's prior depends on its own counts, and leaving one of them out is a cl
 
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints
+from bayesmc.arrays import ALL, Floats, Ints
 from bayesmc.data.counts import Counts
-from bayesmc.data.windows import Key
+from bayesmc.data.windows import SEQUENCE, Key
 
 # The prior standard deviation of a log strength, and how far from its centre one is sought.
 SPREAD, REACH = 2.0, 20.0
@@ -78,13 +78,38 @@ class Suffixes:
 
     @cached_property
     def _observed(self) -> Floats:
-        return np.append(self.levels[-1].count, self.levels[-1].totals)
+        return np.append(self.levels[-1].weight, self.levels[-1].totals)
+
+    @cached_property
+    def _less_one(self) -> Floats:
+        """`_observed` without one observation, which has the mean weight of its entry."""
+        lowest = self.levels[-1]
+        n = np.append(lowest.count, np.bincount(lowest.row, lowest.count))
+        return self._observed - self._observed / n
+
+    @cached_property
+    def _row_weights(self) -> list[Any]:
+        """For each level, the survey weight [row] of rows that belong to one sequence, or 1."""
+        return [
+            level.totals / np.bincount(level.row, level.count)
+            if level.is_weighted and SEQUENCE in level.keys
+            else 1
+            for level in self.levels
+        ]
+
+    def worth(self, depth: int, totals: Floats, strength: float, rows: Any = ALL) -> Floats:
+        """The share of their counts, which have these `totals`, that some `rows` pass up.
+
+        A survey weight makes a sequence stand for more people, and no better known.
+        """
+        weights = self._row_weights[depth]
+        return (strength + 1) / (totals / (weights[rows] if np.ndim(weights) else 1) + strength)
 
     def pass_up(self, strengths: Strengths) -> tuple[list[Floats], list[Floats]]:
         """Each level's counts [entry], and below the top each row's worth to its parent [row]."""
         counts, worths = [self._observed], list[Floats]()
-        for link, strength in zip(self.links[::-1], strengths[:0:-1], strict=True):
-            worths.insert(0, (strength + 1) / (counts[0][link.totals] + strength))
+        for depth, link in reversed(list(enumerate(self.links, 1))):
+            worths.insert(0, self.worth(depth, counts[0][link.totals], strengths[depth]))
             counts.insert(0, np.bincount(link.parent, counts[0] * worths[0][link.row]))
         return counts, worths
 
@@ -105,7 +130,7 @@ class Suffixes:
         """The levels, each with the counts that reach it from below."""
         levels = [copy(level) for level in self.levels]
         for level, counts in zip(levels, self.pass_up(strengths)[0], strict=True):
-            level.count, level.totals = np.split(counts, [len(level.count)])
+            level.weight, level.totals = np.split(counts, [len(level.count)])
         return levels
 
     def best_strengths(self, base: Floats) -> tuple[float, ...]:
@@ -134,7 +159,7 @@ class Suffixes:
         prior, passed = self.pass_down(base, strengths)
         signed = self._observed.copy()
         signed[len(self.levels[-1].count) :] *= -1
-        left = prior + (self._observed - 1)
+        left = prior + self._less_one
         elpd, slopes = float((signed * np.log(left)).sum()), np.zeros(len(strengths))
         # Each d_x is the slope of the elpd in x.
         d_prior, d_others, d_counts = signed / left, list[Floats](), [np.zeros(len(left))]
@@ -153,5 +178,7 @@ class Suffixes:
             d_log_worth = np.bincount(link.row, d_sent * up.counts) * up.worth
             slopes[depth] += (d_log_worth * (1 - up.worth)).sum() * strength / (strength + 1)
             d_counts[depth] += d_sent * up.worth[link.row]
-            d_counts[depth][link.totals] -= d_log_worth * up.worth / (strength + 1)
+            d_counts[depth][link.totals] -= (
+                d_log_worth * up.worth / (strength + 1) / self._row_weights[depth]
+            )
         return elpd, slopes

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayesmc.arrays import Bools, Ints, blocks
+from bayesmc.arrays import Bools, Floats, Ints, blocks
 from bayesmc.data.encoding import codes_as_found
 from bayesmc.data.states import plain, translate
 from bayesmc.errors import InputError
@@ -177,29 +177,24 @@ def frequencies(column: pd.Series, options: Options) -> Ints:
             raise InputError(
                 f"In column {column.name!r}, the point of {dotted.iloc[0]!r} could mark thousands. "
                 f"If it does, say {option('decimal', ',')}; if not, {option('decimal', '.')}. "
-                "Frequencies are whole numbers, and survey weights are not frequencies."
+                f"Frequencies are whole numbers; survey weights go in {option('weights')}."
             )
     if (wrong := ~((values >= 0) & (values == np.floor(values)) & (values < 2**53))).any():
         raise InputError(
             f"{first_row(column, wrong)}. A frequency is a whole number of 0 or more that says how "
             "often something was seen. Survey weights and probabilities are not frequencies: they "
-            "would misstate how much data there is. Give counts, or leave the column out."
+            "would misstate how much data there is. Give counts, or name the column with "
+            f"{option('weights')}."
         )
     return values.astype(np.int64)
 
 
-def grouping(column: pd.Series, typed: bool) -> Any:
-    """A column kept for grouping, as an array [row]. Only empty cells are missing."""
-    if typed:
-        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-    if is_text(column) and len(column) > 4096 and column.iloc[:4096].nunique() > 1024:
-        # Too varied to tidy one label at a time.
-        is_code = column.str.match(r"0\d").any()
-        measured = None if is_code else cast(column, pa.int64(), pa.float64())
-        return column.str.strip().array if measured is None else measured
-    codes, cells = factorize_cells(column)
-    labels = [None if (label := value_of(cell)) == "" else label for cell in cells]
-    merged, kept = pd.factorize(np.array(labels, dtype=object))
-    return pd.Categorical.from_codes(
-        translate(codes, merged, len(kept)), pd.Index(kept, dtype=object), validate=False
-    )
+def survey_weights(column: pd.Series, options: Options) -> Floats:
+    """A column of positive numbers [row]."""
+    values = numbers(column, options).astype(float)
+    if (wrong := ~(np.isfinite(values) & (values > 0))).any():
+        raise InputError(
+            f"{first_row(column, wrong)}. A survey weight is a number above 0. Correct it, or "
+            "leave that sequence out."
+        )
+    return values

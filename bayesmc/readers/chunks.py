@@ -46,7 +46,7 @@ def needed_columns(table: Table, options: Options, by: tuple[str, ...]) -> list[
         names = [state_column(table, options)]
     else:
         names = table.find_all(options.columns or ":")
-    names += table.find_all([*as_list(options.id), *options.times_and_frequency])
+    names += table.find_all([*as_list(options.id), *options.times_and_amounts])
     names += chain.from_iterable(map(table.matches, by))
     return sorted(set(names), key=table.frame.columns.get_loc)
 

@@ -80,7 +80,7 @@ class Delimited:
         # Skipping spaces slows pandas by a fifth, and labels are trimmed later anyway.
         self.skips_spaces = any(re.search(f'"|^ |{re.escape(self.separator)} ', x) for x in lines)
         self.named = {squeezed(name) for name in options.names}
-        self.varied = set(map(squeezed, [*as_list(options.id), *options.times_and_frequency]))
+        self.varied = set(map(squeezed, [*as_list(options.id), *options.times_and_amounts]))
 
     def _rows(self, lines: list[str]) -> tuple[list[list[str]], list[int]]:
         """The trimmed cells of each row, and how many lines come before it."""

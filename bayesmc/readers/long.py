@@ -1,5 +1,6 @@
 """The long layout: an observation per row. One column is its simplest case."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from bayesmc.arrays import Bools, Ints, ranges
 from bayesmc.data.calendar import Calendar, fields
 from bayesmc.data.sequences import Sequences
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import by_blocks, first_row, frequencies, grouping
+from bayesmc.readers.cells import by_blocks, first_row, frequencies, survey_weights
+from bayesmc.readers.columns import grouping
 from bayesmc.readers.gaps import with_gaps
 from bayesmc.readers.grid import EVENTS, OFF_GRID, Grid, Jumps, find_grid, pauses
 from bayesmc.readers.ids import id_texts, identify
@@ -63,11 +65,12 @@ class Long:
             times, step = self._order_by_time(table[options.time])
             if options.timeout is not None:
                 owners = self._split_at(pauses(times, self.within, options.timeout))
-        frequency = None if options.frequency is None else self._frequency(table[options.frequency])
-        data = Sequences.from_codes(
-            codes[self.order], self.offsets, space, ids=self.ids, frequency=frequency
-        )
-        used = {state, *map(table.find, options.times_and_frequency)}
+        data = Sequences.from_codes(codes[self.order], self.offsets, space, ids=self.ids)
+        if options.frequency is not None:
+            data.frequency = self._amounts("frequency", table[options.frequency], frequencies)
+        if options.weights is not None:
+            data.weights = self._amounts("weight", table[options.weights], survey_weights)
+        used = {state, *map(table.find, options.times_and_amounts)}
         if len(id_names) == 1:
             used.add(id_names[0])
             data.per_sequence[id_names[0]] = owners
@@ -149,22 +152,23 @@ class Long:
         self.ids = (id_texts(ids) + "/" + pd.Series(numbers).astype("str")).to_numpy(object)
         return ids
 
-    def _frequency(self, column: pd.Series) -> Ints:
+    def _amounts(self, noun: str, column: pd.Series, parse: Callable[..., Any]) -> Any:
+        """The frequency or the weight [sequence] that all the rows of each sequence share."""
         if self.options.id is None:
             raise InputError(
-                f"A frequency belongs to a whole sequence. Name the sequences with {option('id')}, "
+                f"A {noun} belongs to a whole sequence. Name the sequences with {option('id')}, "
                 f"or if each row counts a transition, its earlier states with {option('context')}."
             )
-        values = frequencies(column, self.options)[self.order]
+        values = parse(column, self.options)[self.order]
         if (changes := (values[1:] != values[:-1]) & self.within).any():
             raise InputError(
                 f"{first_row(column.iloc[self.order].iloc[1:], changes)}, unlike the rest of its "
-                "sequence. Give all the rows of a sequence the same frequency."
+                f"sequence. Give all the rows of a sequence the same {noun}."
             )
         return values[self.offsets[:-1]]
 
     def _keep(self, data: Sequences, name: str) -> None:
-        values = grouping(self.table.frame[name], self.table.typed)[self.order]
+        values = grouping(self.table.frame[name], self.table.typed, self.options)[self.order]
         flat = values.codes if isinstance(values, pd.Categorical) else values
         comparable = isinstance(flat, np.ndarray) and flat.dtype != object
         if comparable and len(data) > 1 and not ((flat[1:] != flat[:-1]) & self.within).any():

@@ -109,8 +109,9 @@ class CountMerger:
         assert self.open is not None
         assert self.last is not None
         name = "the sequence" if self.open.id is None else f"sequence {self.open.id!r}"
-        if self.open.frequency != chunk.ends[0][0].frequency:
-            raise InputError(f"Give all the rows of {name} the same frequency.")
+        for amount in ("frequency", "weight"):
+            if getattr(self.open, amount) != getattr(chunk.ends[0][0], amount):
+                raise InputError(f"Give all the rows of {name} the same {amount}.")
         if chunk.timeline is None or self.last.timeline is None:
             return
         ends = self.last.timeline.last, chunk.timeline.first
@@ -227,6 +228,7 @@ class CountMerger:
             condition_on=counts.condition_on,
             boundaries=replace(boundaries, is_cut_off=self.plan.options.end is False),
             calendar=self.plan.calendar,
+            survey_weight=counts.survey_weight,
         )
 
 

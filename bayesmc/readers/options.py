@@ -40,6 +40,7 @@ class Options:
     columns: str | Iterable[Name] | None = None
     context: Name | Iterable[Name] | None = None
     frequency: Name | None = None
+    weights: Name | None = None
     layout: str | None = None
     states: Iterable[Hashable] | None = None
     missing: Any = None
@@ -68,6 +69,8 @@ class Options:
         for name in ("header", "dayfirst", "start", "end", "carry", "collapse"):
             if not isinstance(getattr(self, name), bool | None):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if not isinstance(self.weights, str | int | None):
+            raise InputError("weights names a column. For an array, use Sequences(data, weights=).")
         if self.skip is not None:
             whole_number("skip", self.skip)
         for name in ("split_on", "date_format", "separator", "encoding"):
@@ -113,8 +116,12 @@ class Options:
         return self.until is not None or self.timeout is not None or self.carry or self.collapse
 
     @property
-    def times_and_frequency(self) -> list[Name]:
-        return [name for name in (self.time, self.until, self.frequency) if name is not None]
+    def times_and_amounts(self) -> list[Name]:
+        return [
+            name
+            for name in (self.time, self.until, self.frequency, self.weights)
+            if name is not None
+        ]
 
     def is_id(self, column: str) -> bool:
         named = ",".join(map(str, as_list(self.id))).casefold()
@@ -131,6 +138,7 @@ class Options:
             self.columns,
             self.context,
             self.frequency,
+            self.weights,
         )
         whole = [str(name) for value in named for name in as_list(value)]
         parts = [part for name in whole for part in name.replace(":", ",").split(",") if part]

@@ -91,6 +91,7 @@ class Plan:
             levels=levels,
             condition_on=asked if space.start else max([asked, *self.lags]),
             boundaries=boundaries,
+            survey_weight=counts.survey_weight,
         )
 
 
@@ -100,6 +101,7 @@ class Stretch:
 
     id: Hashable
     frequency: int | None
+    weight: float | None
     length: int
     head: list[tuple[Any, ...]]
     tail: list[tuple[Any, ...]]
@@ -115,7 +117,7 @@ class Stretch:
         )
 
     def sequence(self, rows: list[tuple[Any, ...]], plan: Plan) -> Sequences:
-        """Some `rows` as a sequence with this one's id and frequency."""
+        """Some `rows` as a sequence with this one's id, frequency and weight."""
         labels, *columns = ([row[at] for row in rows] for at in range(1 + len(plan.columns)))
         space = StateSpace(tuple(x for x in dict.fromkeys(labels) if not is_missing(x)))
         return Sequences.from_codes(
@@ -124,6 +126,7 @@ class Stretch:
             space,
             ids=np.array([self.id], dtype=object),
             frequency=None if self.frequency is None else np.array([self.frequency]),
+            weights=None if self.weight is None else np.array([self.weight]),
             calendar=plan.calendar,
             per_position={
                 name: np.fromiter(column, dtype=object, count=len(rows))
@@ -198,6 +201,7 @@ def _loose_end(data: Sequences, sequence: int, plan: Plan) -> tuple[Stretch, Cou
     stretch = Stretch(
         None if one.ids is None else one.ids.tolist()[0],
         None if one.frequency is None else int(one.frequency[0]),
+        None if one.weights is None else float(one.weights[0]),
         length,
         rows(0, plan.reach),
         rows(length - plan.reach, length),

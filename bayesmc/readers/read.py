@@ -34,6 +34,7 @@ def read(
     columns: str | Iterable[Name] | None = None,
     context: Name | Iterable[Name] | None = None,
     frequency: Name | None = None,
+    weights: Name | None = None,
     layout: str | None = None,
     states: Iterable[Hashable] | None = None,
     missing: Any = None,
@@ -74,6 +75,8 @@ def read(
     frequency
         The column that says how often each sequence or transition was seen; or "last", for the
         last cell of each line of text.
+    weights
+        The column of each sequence's survey weight: any positive numbers.
     layout : {"long", "wide", "lines", "fasta", "counts", "matrix"}, optional
         The layout, where neither the file nor the other options settle it.
     states

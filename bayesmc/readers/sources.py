@@ -123,7 +123,7 @@ def _refuse_repeated_header(column: pd.Series, options: Options) -> None:
 
 
 def state_column(table: Table, options: Options) -> str:
-    taken = table.find_all([*as_list(options.id), *options.times_and_frequency])
+    taken = table.find_all([*as_list(options.id), *options.times_and_amounts])
     if options.state is not None:
         if table.find(options.state) in taken:
             raise InputError(f"Column {options.state!r} cannot hold the states and something else.")

@@ -13,7 +13,8 @@ from bayesmc.data.counts import Counts
 from bayesmc.data.encoding import factorize
 from bayesmc.data.states import END, START, StateSpace, translate
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import frequencies, grouping, name_key, numbers, value_of
+from bayesmc.readers.cells import frequencies, name_key, numbers, value_of
+from bayesmc.readers.columns import grouping
 from bayesmc.readers.labels import Labeller
 from bayesmc.readers.options import Options, option
 from bayesmc.readers.table import TOTALS, Table
@@ -51,8 +52,8 @@ def _lag(name: str) -> int | None:
 
 
 def read_counts(table: Table, options: Options) -> Counts:
-    if options.collapse:
-        raise InputError("These are counts, and only sequences can be collapsed.")
+    if options.collapse or options.weights is not None:
+        raise InputError("These are counts, and only sequences can be collapsed or weighted.")
     names = table.find_all(options.context)
     by_lag = {_lag(name): name for name in names}
     if None in by_lag:
@@ -69,7 +70,7 @@ def read_counts(table: Table, options: Options) -> Counts:
     groups, levels = [], {}
     for name in table.named:
         if name not in used + table.find_all(options.frequency):
-            codes, labels = factorize(grouping(table.frame[name], table.typed))
+            codes, labels = factorize(grouping(table.frame[name], table.typed, options))
             if codes.min() >= 0:
                 groups.append(codes)
                 levels[name] = labels

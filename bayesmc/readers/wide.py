@@ -12,11 +12,12 @@ from bayesmc.data.encoding import flatten
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace, translate
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import factorize_cells, first_row, frequencies, grouping, name_key
+from bayesmc.readers.cells import factorize_cells, first_row, frequencies, name_key, survey_weights
+from bayesmc.readers.columns import grouping
 from bayesmc.readers.ids import identify
 from bayesmc.readers.labels import Labeller
 from bayesmc.readers.lines import refuse_closing_counts, split_cells
-from bayesmc.readers.options import Options, option
+from bayesmc.readers.options import Options, as_list, option
 from bayesmc.readers.table import Table
 
 
@@ -42,7 +43,7 @@ def encode_columns(table: Table, names: list[str], labeller: Labeller) -> tuple[
 
 def read_wide(table: Table, options: Options, labeller: Labeller) -> Sequences:
     """Missing cells at the end of a row are padding: the sequence is just shorter."""
-    others = table.find_all(options.id) + table.find_all(options.frequency)
+    others = table.find_all([*as_list(options.id), *options.times_and_amounts])
     names = [name for name in table.find_all(options.columns or ":") if name not in others]
     if not names:
         raise InputError(f"No column is left to hold states. Check {option('columns')}.")
@@ -96,8 +97,8 @@ def read_joined(table: Table, state: str, options: Options, labeller: Labeller) 
 
 
 def _described(data: Sequences, table: Table, used: list[str], options: Options) -> Sequences:
-    """`data` with the id, the frequency and the other columns of each row."""
-    ids = frequency = None
+    """`data` with the id, the frequency, the weight and the other columns of each row."""
+    ids = frequency = weights = None
     if id_names := table.find_all(options.id):
         ids = identify(table, id_names)[2]
         if len(ids) < len(data):
@@ -108,9 +109,12 @@ def _described(data: Sequences, table: Table, used: list[str], options: Options)
             )
     if options.frequency is not None:
         frequency = frequencies(table[options.frequency], options)
-        used = [*used, table.find(options.frequency)]
-    others = set(table.named).difference(used)
+    if options.weights is not None:
+        weights = survey_weights(table[options.weights], options)
+    others = set(table.named).difference(used, table.find_all(options.times_and_amounts))
     kept = {
-        name: grouping(table.frame[name], table.typed) for name in table.named if name in others
+        name: grouping(table.frame[name], table.typed, options)
+        for name in table.named
+        if name in others
     }
-    return data.replace(ids=ids, frequency=frequency, per_sequence=kept)
+    return data.replace(ids=ids, frequency=frequency, weights=weights, per_sequence=kept)

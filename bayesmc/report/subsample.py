@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesmc.arrays import Ints, ranges
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, copies_of
 
 STRETCH = 1000
 
@@ -13,7 +13,8 @@ def subsample(data: Sequences, most: int, rng: np.random.Generator, placed: bool
 
     If positions must keep their place, as `placed` or a marker says, stretches open sequences.
     """
-    size = int(_frequency(data) @ data.lengths)
+    data = representative(data, rng)
+    size = int(copies_of(data) @ data.lengths)
     if size <= most:
         return data.expanded()
     mean = size / data.n_sequences
@@ -22,18 +23,22 @@ def subsample(data: Sequences, most: int, rng: np.random.Generator, placed: bool
     # Stretches tile the sequences, so that none overlaps another.
     length = min(STRETCH, most)
     tiles = -(-data.lengths // length)
-    chosen, number = _drawn(tiles * _frequency(data), most // length, rng)
+    chosen, number = _drawn(tiles * copies_of(data), most // length, rng)
     return _stretches(data, chosen, number % tiles[chosen] * length, length)
 
 
 def openings(data: Sequences, n: int, length: int, rng: np.random.Generator) -> Sequences:
     """The first `length` positions of up to `n` sequences; with an end marker, all of each."""
-    chosen = _drawn(_frequency(data), n, rng)[0]
+    chosen = _drawn(copies_of(data), n, rng)[0]
     return _stretches(data, chosen, 0 * chosen, len(data.codes) if data.space.end else length)
 
 
-def _frequency(data: Sequences) -> Ints:
-    return np.ones(len(data), dtype=np.int64) if data.frequency is None else data.frequency
+def representative(data: Sequences, rng: np.random.Generator) -> Sequences:
+    """`data` unweighted: each sequence is kept with a chance in proportion to its weight."""
+    if data.weights is None:
+        return data
+    kept = rng.binomial(copies_of(data), data.weights / data.weights.max())
+    return data.replace(frequency=kept, weights=None).take(np.flatnonzero(kept))
 
 
 def _drawn(sizes: Ints, n: int, rng: np.random.Generator) -> tuple[Ints, Ints]:

@@ -34,8 +34,9 @@ def sample_stats(predictor: Predictor) -> xr.Dataset:
 
 
 def fits_pointwise(predictor: Predictor) -> bool:
-    n_units = int(predictor.unit_counts(Cells.of(predictor.counts)).sum())
-    return n_units * predictor.size <= MAX_POINTWISE
+    """Whether ArviZ can take a term for each unit. It knows no survey weights."""
+    n_units = predictor.unit_counts(Cells.of(predictor.counts)).sum()
+    return n_units * predictor.size <= MAX_POINTWISE and not predictor.counts.is_weighted
 
 
 def inference_data(predictor: Predictor, observed: Ints | None) -> xr.DataTree:

@@ -47,7 +47,7 @@ class Openings:
             openings = self.grouped if by_group else boundaries.openings
             whole = (openings[:, : width + 1] >= 0).all(axis=1)
             before, row = distinct_rows(openings[whole, :width])
-            cells = (boundaries.opening_counts[whole], (row, openings[whole, width]))
+            cells = (boundaries.opening_weights[whole], (row, openings[whole, width]))
             # The last row is empty, for a prefix that never occurs.
             table = csr_array(cells, shape=(len(before) + 1, len(boundaries.totals)))
             self._tables[depth, by_group] = RowIndex(before), table
@@ -57,10 +57,16 @@ class Openings:
 
 def with_opening_steps(counts: Counts) -> Counts:
     """Ungrouped `counts`, and the steps of the openings that were left unscored for longer lags."""
-    openings, cells, count = counts.boundaries.openings, [counts.cells], [counts.count]
-    for depth in range(counts.order, openings.shape[1]):
-        steps = openings[:, [*(depth - lag for lag in counts.lags[::-1]), depth]]
-        whole = (steps >= 0).all(axis=1)
-        cells.append(steps[whole])
-        count.append(counts.boundaries.opening_counts[whole])
-    return Counts.from_cells(np.vstack(cells), np.concatenate(count), counts.space, counts.keys)
+    boundaries, whole = counts.boundaries, counts
+    for depth in range(counts.order, boundaries.openings.shape[1]):
+        steps = boundaries.openings[:, [*(depth - lag for lag in counts.lags[::-1]), depth]]
+        known, weights = (steps >= 0).all(axis=1), boundaries.survey_weight
+        whole += Counts.from_cells(
+            steps[known],
+            boundaries.opening_counts[known],
+            counts.space,
+            counts.keys,
+            condition_on=counts.condition_on,
+            survey_weight=None if weights is None else weights[known],
+        )
+    return whole

@@ -144,7 +144,7 @@ class Predictor(ABC):
     # The likelihood.
 
     def unit_counts(self, cells: Cells) -> Ints:
-        """How often each unit of `cells` occurs [unit]."""
+        """How often each unit of `cells` occurs [unit], under any survey weights."""
         return cells.weight
 
     def map_log_likelihood[R](self, cells: Cells, function: Callable[[Floats], R]) -> list[R]:
@@ -173,8 +173,8 @@ class Predictor(ABC):
         """The terms of LOO and WAIC for the fitted units."""
         return Pointwise.joined(self.map_log_likelihood(Cells.of(self.counts), criteria.pointwise))
 
-    def exact_by_sequence(self, cells: Cells, shares: Any) -> Pointwise | None:
-        """Those terms in closed form, if there is one, for the sparse `shares` [sequence, cell]."""
+    def exact_by_sequence(self, cells: Cells, shares: Any, weights: Floats) -> Pointwise | None:
+        """Those terms in closed form, if any, for `shares` [sequence, cell] and `weights`."""
         return None
 
     def membership(self, cells: Cells, n_sequences: int) -> Floats:

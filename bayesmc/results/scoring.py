@@ -10,7 +10,7 @@ from bayesmc.arrays import Bools, Ints, log
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts, counts_to_score, sequences_like
 from bayesmc.data.labelling import label
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, copies_of
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError, whole_number
 from bayesmc.results.dynamics import FittedDynamics
@@ -46,7 +46,7 @@ def recode(
     for column, key in enumerate(predictor.model.keys):
         if chosen and key in chosen:
             cells = np.insert(cells.astype(np.int64), column, chosen[key], axis=1)
-    return Cells.gather(cells, counts.count)
+    return Cells.gather(cells, counts)
 
 
 def score(
@@ -54,7 +54,7 @@ def score(
 ) -> float:
     """The mean log predictive probability per scored position, one step ahead."""
     cells = _scored_cells(predictor, data, condition_on, where, groups)
-    return predictor.total_log_predictive(cells) / int(cells.weight.sum())
+    return predictor.total_log_predictive(cells) / float(cells.weight.sum())
 
 
 def score_ahead(
@@ -81,8 +81,9 @@ def score_ahead(
             f"No position can be scored {steps} steps ahead: each needs {width} known states that "
             "far before it in its sequence. Use fewer steps or longer sequences."
         )
-    weights = None if data.frequency is None else data.frequency[evidence.owners[origins]]
-    return float(np.average(log(predictive(evidence, origins, steps)), weights=weights))
+    weights = copies_of(data) * (1 if data.weights is None else data.weights)
+    logs = log(predictive(evidence, origins, steps))
+    return float(np.average(logs, weights=weights[evidence.owners[origins]]))
 
 
 def _scored_cells(

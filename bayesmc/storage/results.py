@@ -32,7 +32,7 @@ from bayesmc.storage.archive import Group
 
 type Record = dict[str, Any]
 
-_COUNTS = ("keys", "levels", "condition_on", "count")
+_COUNTS = ("keys", "levels", "condition_on", "count", "survey_weight")
 _BOUNDARIES = (
     "openings",
     "opening_counts",
@@ -40,12 +40,14 @@ _BOUNDARIES = (
     "endings",
     "length_range",
     "groups",
+    "survey_weight",
     "is_cut_off",
 )
 _SEQUENCES = (
     "codes",
     "offsets",
     "frequency",
+    "weights",
     "ids",
     "times",
     "n_gaps",

@@ -45,7 +45,7 @@ class HierarchyEstimator(Estimator):
     """
 
     fit_methods = {"auto": ()}
-    sample_methods = ("gibbs", "nuts")
+    sample_methods: tuple[str, ...] = ("gibbs", "nuts")
 
     def __init__(
         self,
@@ -62,6 +62,9 @@ class HierarchyEstimator(Estimator):
         self.learns_concentration = model.concentration == "learn" or (
             model.concentration is None and bool(self.levels[0].keys)
         )
+        if counts.is_weighted:
+            # Only whole observations can be seated, so the rows are drawn given the `estimate`.
+            self.sample_methods = ("exact",)
 
     @cached_property
     def tree(self) -> Tree:
@@ -104,6 +107,8 @@ class HierarchyEstimator(Estimator):
             )
 
     def describe_prior(self) -> str:
+        if self.counts.is_weighted:
+            return "Dirichlet rows, at the strengths that the evidence prefers"
         return "Dirichlet rows, whose prior is learned with them"
 
     def why_no_fit(self) -> str | None:
@@ -122,6 +127,8 @@ class HierarchyEstimator(Estimator):
         name, size = self.model.name, int(self.tree.layout.first_node[-2]) * self.space.n_to
         if method == "gibbs":
             check_work(name, self.tree, sampling)
+        elif method == "exact":
+            return
         elif size > MAX_NUTS:
             raise InputError(
                 f"{name} has {size:,} parameters in its parent rows, and NUTS takes at most "
@@ -133,9 +140,14 @@ class HierarchyEstimator(Estimator):
     def draw(self, method: str, sampling: Sampling) -> Draws:
         from bayesmc.models.hierarchy.gibbs import gibbs
 
-        if method != "gibbs":
+        if method == "nuts":
             return super().draw(method, sampling)
-        latent = gibbs(self.model.name, self.tree, sampling)
+        if method == "gibbs":
+            latent = gibbs(self.model.name, self.tree, sampling)
+        else:
+            latent = self.estimate(method).latent
+            for name in ("state", "monitored"):
+                latent[name] = latent[name].repeat(sampling.chains * sampling.draws, axis=0)
         return Draws(method, sampling.shape, seed=sampling.seed, latent=latent)
 
     def needed_draws(self) -> dict[str, tuple[str, ...]]:
@@ -149,6 +161,8 @@ class HierarchyEstimator(Estimator):
 
         if self.needed_draws().keys() - draws.values:  # A subclass has only the leaves in common.
             return super().adopt(draws)
+        if self.counts.is_weighted:
+            raise InputError("Your own draws of a hierarchy cannot be taken with survey weights.")
         values, strength = dict(draws.values), np.ones((draws.size, len(self.levels)))
         for name, (_, columns) in self.strengths(strength).items():
             columns[:] = values.pop(name)

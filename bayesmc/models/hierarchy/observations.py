@@ -46,6 +46,6 @@ class TreeObservations(Observations):
         """Add the likelihood of leaves that are Dirichlet(`prior`), with them integrated out."""
         counts, prior = self.counts, pt.as_tensor(prior)
         own, total = prior[counts.row, counts.target.astype(int)], prior.sum(axis=1)
-        cells = pt.gammaln(own + counts.count) - pt.gammaln(own)
+        cells = pt.gammaln(own + counts.weight) - pt.gammaln(own)
         contexts = pt.gammaln(total + counts.totals) - pt.gammaln(total)
         pm.Potential("state", cells.sum() - contexts.sum())

@@ -46,6 +46,8 @@ class HierarchyPredictor(Predictor):
         self.tree, self.top_prior = estimator.tree, estimator.row_prior
         self.depth, self.states = len(estimator.levels), draws.latent["states"]
         self.pools_groups = bool(self.model.groups and estimator.parents)
+        if self.counts.is_weighted:
+            self.loo_method = "psis"
 
     def transition_probs(
         self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
@@ -123,6 +125,8 @@ class HierarchyPredictor(Predictor):
 
     @cached_property
     def pointwise(self) -> Pointwise:
+        if self.counts.is_weighted:
+            return super().pointwise
         tree, counts, n = self.tree, self.counts, len(self._averaged)
         parts = np.array_split(self._averaged, 4)
         rngs = np.random.default_rng(self.draws.seed).spawn(len(parts))

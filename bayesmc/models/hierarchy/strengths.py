@@ -23,7 +23,7 @@ def estimate(tree: Tree) -> Values:
     Nothing is drawn at random, so the result does not depend on how the states are labelled.
     """
     strength = np.exp(np.nan_to_num(tree.centre))
-    if len(tree.levels) > 1:
+    if len(tree.levels) > 1 or tree.levels[0].is_weighted:
         for _ in range(_ROUNDS):
             strength = _improve(tree, strength)
     elif not np.isnan(tree.centre[0]):
@@ -47,7 +47,7 @@ def _improve(tree: Tree, strength: Floats) -> Floats:
         count, parent = customers[own], layout.parent[own]
         total = np.bincount(level.row, count)
         if depth:
-            sent = (strength[depth] + 1) / (total + strength[depth])
+            sent = tree.suffixes.worth(depth, total, strength[depth])
             above = tree.levels[depth - 1].row[
                 parent[level.bounds[:-1]] - layout.first_cell[depth - 1]
             ]
@@ -60,7 +60,8 @@ def _improve(tree: Tree, strength: Floats) -> Floats:
             doubt = np.zeros(len(total))
         if not np.isnan(centre := tree.centre[depth]):
             # A row with one observation says nothing about its strength.
-            rows, kept = level.totals > 1, (level.totals > 1)[level.row]
+            rows = np.bincount(level.row, level.count) > 1
+            kept = rows[level.row]
             row = (np.cumsum(rows) - 1)[level.row[kept]]
             strength[depth] = _best(centre, count[kept], row, a[kept], mass[rows], doubt[rows])
         scale = _scale(strength[depth], doubt)

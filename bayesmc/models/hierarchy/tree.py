@@ -81,7 +81,7 @@ class Tree:
             np.cumsum(np.concatenate([[0], *(np.diff(level.bounds) for level in levels)])),
             masses,
             np.concatenate([entry + first_cell[-1], *map(np.add, places, first_cell)]),
-            np.concatenate([level.count for level in levels]).astype(np.int64),
+            np.concatenate([level.weight for level in levels]),
             values,
         )
         return cls(suffixes, layout, centre)
@@ -97,7 +97,8 @@ class Tree:
 
     @cached_property
     def _totals(self) -> Ints:
-        return np.add.reduceat(self.layout.count, self.layout.bounds[:-1])
+        counts = np.concatenate([level.count for level in self.levels])
+        return np.add.reduceat(counts, self.layout.bounds[:-1])
 
     @cached_property
     def latent(self) -> Ints:
@@ -136,7 +137,7 @@ class Tree:
         n (strength + 1) / (n + strength) observations of the parent would. Unlike tables, these
         keep the share of each next state, and so the flows that long-run answers rest on.
         """
-        return np.concatenate([level.count for level in self.suffixes.effective_levels(strength)])
+        return np.concatenate([level.weight for level in self.suffixes.effective_levels(strength)])
 
     @cached_property
     def franchise(self) -> Franchise:

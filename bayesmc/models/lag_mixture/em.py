@@ -35,7 +35,7 @@ def lag_modes(
     pseudo = np.concatenate([rows.ravel(), priors["weights"]]) + extra - 1
     shape = (len(model.lags), *rows.shape[-2:])
     design = _design(matrix_entries(counts), shape)
-    gather, count, has_prior = design.T, counts.count.astype(float), pseudo.any()
+    gather, count, has_prior = design.T, counts.weight.astype(float), pseudo.any()
 
     def unpack(points: Floats) -> Values:
         matrices = points[:, : rows.size].reshape(-1, *rows.shape)

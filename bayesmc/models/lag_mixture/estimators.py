@@ -1,18 +1,19 @@
 """How MTD and MTDg are fitted, sampled and summarised."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from bayesmc.arrays import Floats, check_size, log
 from bayesmc.data.cells import Cells
+from bayesmc.data.counts import Counts
 from bayesmc.errors import InputError
 from bayesmc.inference.criteria import Pointwise, log_mean
 from bayesmc.inference.draws import Draws, Sampling, Values
 from bayesmc.inference.em import major_modes
 from bayesmc.inference.formula import Contexts
-from bayesmc.models.default_prior import best_concentration
+from bayesmc.models.default_prior import LEAST_CONCENTRATION, LEAST_FOR_NUTS, best_concentration
 from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes, Observed
 from bayesmc.models.formula_predictor import FormulaPredictor
 from bayesmc.models.lag_mixture.em import lag_modes, matrix_entries
@@ -63,17 +64,24 @@ class LagMixtureEstimator(Estimator):
     # Below this concentration, Gibbs is the quicker.
     least_for_nuts: ClassVar[float]
 
+    def __init__(self, model: Any, counts: Counts) -> None:
+        super().__init__(model, counts)
+        if counts.is_weighted:  # Only whole observations can be dealt among the lags.
+            self.sample_methods = tuple(m for m in self.sample_methods if m != "gibbs")
+
     def check(self) -> None:
         # EM holds ten such tables.
         size = 10 * len(self.model.lags) * self.space.n_from * self.space.n_to
         check_size(f"Fitting {self.model.name}", size, "Try fewer lags, or MC(1).")
 
     def choose_scale(self) -> Scale:
-        return best_concentration(self.counts.project(self.counts.lags[:1])[0])
+        least = LEAST_CONCENTRATION if "gibbs" in self.sample_methods else LEAST_FOR_NUTS
+        return best_concentration(self.counts.project(self.counts.lags[:1])[0], least)
 
     def default_sampler(self) -> str:
         rows = self.priors["transition"]
-        if self.knows_prior and (rows.min() < self.least_for_nuts or rows.size > _MOST_FOR_NUTS):
+        is_slow = rows.min() < self.least_for_nuts or rows.size > _MOST_FOR_NUTS
+        if is_slow and "gibbs" in self.sample_methods:
             return "gibbs"
         return super().default_sampler()
 
@@ -127,7 +135,7 @@ class SignedMTDEstimator(MTDEstimator):
         plain = super().modes(extra)[:3]
         if min(len(self.model.lags), self.space.n_to) == 1:
             return plain
-        entries, count = matrix_entries(self.counts), self.counts.count
+        entries, count = matrix_entries(self.counts), self.counts.weight
         pseudo = self.priors["transition"] + extra - 1
 
         def height(mode: Values) -> float:

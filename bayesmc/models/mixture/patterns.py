@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesmc.arrays import Floats, Ints
-from bayesmc.data.cells import Cells
+from bayesmc.data.cells import Cells, sequence_weights
 from bayesmc.data.packing import distinct_rows
 
 
@@ -19,6 +19,7 @@ class Patterns(NamedTuple):
     counts: Any  # sparse [pattern, entry]
     of_sequence: Ints  # the pattern of each sequence that has a scored position
     sequences: Ints  # the codes of those sequences
+    weights: Floats  # and their survey weights, or 1
 
     @classmethod
     def of(cls, cells: Cells, n_to: int) -> Self:
@@ -31,15 +32,16 @@ class Patterns(NamedTuple):
         opens = np.flatnonzero(np.diff(owner, prepend=-1))
         # A random 64-bit sum tells a million different sequences apart but once in 10⁷.
         hashes = np.random.default_rng(0).integers(2**64, size=size, dtype=np.uint64)
-        sums = np.add.reduceat(hashes[entry] * cells.weight.astype(np.uint64), opens)
+        sums = np.add.reduceat(hashes[entry] * cells.occurrences.astype(np.uint64), opens)
         _, first, pattern = np.unique(sums, return_index=True, return_inverse=True)
-        layout = (cells.weight.astype(float), entry, np.append(opens, len(entry)))
-        return cls(contexts, csr_array(layout, (len(opens), size))[first], pattern, owner[opens])
+        layout = (cells.occurrences.astype(float), entry, np.append(opens, len(entry)))
+        counts = csr_array(layout, (len(opens), size))[first]
+        return cls(contexts, counts, pattern, owner[opens], sequence_weights(cells))
 
     @property
     def repeats(self) -> Floats:
-        """How many sequences have each pattern [pattern]."""
-        return np.bincount(self.of_sequence).astype(float)
+        """How many sequences have each pattern [pattern], under any survey weights."""
+        return np.bincount(self.of_sequence, self.weights)
 
 
 def log_joint(counts: Any, log_rows: Floats, log_weights: Floats) -> Floats:

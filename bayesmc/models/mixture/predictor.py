@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bayesmc.arrays import ALL, DrawIndex, Floats, Ints, blocks, check_size, log, logsumexp, softmax
-from bayesmc.data.cells import Cells
+from bayesmc.data.cells import Cells, sequence_weights
+from bayesmc.data.packing import distinct_rows
 from bayesmc.inference import criteria
 from bayesmc.inference.criteria import Pointwise
 from bayesmc.inference.draws import Draws
@@ -69,28 +70,36 @@ class MixturePredictor(Predictor):
         return share * n / (1 + share * (n - 1))
 
     def unit_counts(self, cells: Cells) -> Ints:
-        return np.ones(np.count_nonzero(np.diff(cells.contexts[:, 0], prepend=-1)), dtype=int)
+        return sequence_weights(cells)
 
     def map_log_likelihood[R](self, cells: Cells, function: Callable[[Floats], R]) -> list[R]:
         patterns = self._patterns(cells)
-        return self._map_joint(patterns, patterns.of_sequence, lambda x: function(_summed(x)))
+        return self._map_joint(patterns, patterns.of_sequence, lambda x, _: function(_summed(x)))
 
     def log_predictive(self, cells: Cells) -> Floats:
         patterns = self._patterns(cells)
-        parts = self._map_joint(patterns, None, lambda joint: criteria.log_mean(_summed(joint)))
+        parts = self._map_joint(patterns, None, lambda joint, _: criteria.log_mean(_summed(joint)))
         return np.concatenate(parts)[patterns.of_sequence]
 
     @cached_property
     def pointwise(self) -> Pointwise:
         patterns = self.estimator.patterns
-        parts = self._map_joint(patterns, None, lambda joint: criteria.pointwise(_summed(joint)))
-        return Pointwise.joined(parts).take(patterns.of_sequence)
+        weights, weight = np.unique(patterns.weights, return_inverse=True)
+        kinds, kind = distinct_rows(np.column_stack([patterns.of_sequence, weight]))
+        parts = self._map_joint(
+            patterns,
+            kinds[:, 0],
+            lambda joint, part: criteria.pointwise(_summed(joint), weights[kinds[part, 1]]),
+        )
+        return Pointwise.joined(parts).take(kind)
 
     def membership(self, cells: Cells, n_sequences: int) -> Floats:
         shares = np.tile(self.component_weights.mean(axis=0), (n_sequences, 1))
         if len(cells.row):
             patterns = self._patterns(cells)
-            parts = self._map_joint(patterns, None, lambda joint: softmax(joint, 1).mean(axis=0).T)
+            parts = self._map_joint(
+                patterns, None, lambda joint, _: softmax(joint, 1).mean(axis=0).T
+            )
             shares[patterns.sequences] = np.concatenate(parts)[patterns.of_sequence]
         return shares
 
@@ -99,9 +108,12 @@ class MixturePredictor(Predictor):
         return self.estimator.patterns if is_fitted else Patterns.of(cells, self.space.n_to)
 
     def _map_joint[R](
-        self, patterns: Patterns, chosen: Ints | None, function: Callable[[Floats], R]
+        self, patterns: Patterns, chosen: Ints | None, function: Callable[[Floats, slice], R]
     ) -> list[R]:
-        """`function` of `log_joint` [draw, component, pattern], for `chosen` patterns or all."""
+        """`function` of `log_joint` [draw, component, n] for each part of the `chosen` patterns.
+
+        By default those are all.
+        """
         chosen = np.arange(patterns.counts.shape[0]) if chosen is None else chosen
         used, n_to = np.flatnonzero(patterns.counts.sum(axis=0)), self.space.n_to
         weights = log(self.component_weights)
@@ -116,7 +128,7 @@ class MixturePredictor(Predictor):
         counts, log_rows = patterns.counts[:, used], logs.reshape(len(used), -1).T
 
         def apply(part: slice) -> R:
-            return function(log_joint(counts[chosen[part]], log_rows, weights))
+            return function(log_joint(counts[chosen[part]], log_rows, weights), part)
 
         return thread_map(apply, blocks(len(chosen), weights.size))
 
