@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import against_peers, against_pymc, scaling
+from benchmarks import against_peers, against_pymc, covariates, scaling
 from benchmarks.harness import HEADER, Unavailable, hardware
 
 GROUPS = {
@@ -17,6 +17,9 @@ GROUPS = {
         against_peers.deeptime,
         against_peers.mtdlearn,
         against_peers.markovchain,
+        covariates.statsmodels,
+        covariates.per_observation,
+        covariates.factors,
         scaling.length,
         scaling.short_sequences,
         scaling.reading,

@@ -18,9 +18,9 @@ from bayesmc.chain.conditioning import (
     warn,
     warn_if_few,
 )
+from bayesmc.chain.duration_trellis import trellis_of
 from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.group_chain import GroupChain
-from bayesmc.chain.trellis import Trellis
 from bayesmc.data.sequences import Sequences, as_sequences, require_whole_holes
 from bayesmc.data.states import label_index, plain
 
@@ -96,7 +96,7 @@ def log_prob(chain: GroupChain, data: Any) -> xr.DataArray:
     values = np.zeros((chain.dynamics.size, len(data)))
     for chosen in _batches(chain, np.flatnonzero(lengths > 0)):
         taken = np.full(len(chosen), int(chain.space.start))
-        trellis = Trellis(evidence.cut(chosen, lengths[chosen]), taken)
+        trellis = trellis_of(evidence.cut(chosen, lengths[chosen]), taken)
         values[:, chosen] = sum_components(log_joint(trellis))
     return chain.label_draws(values, "log_prob", sequence=_names(data))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, ranges, softmax
 from bayesmc.chain import simulation
+from bayesmc.chain.duration_trellis import trellis_of
 from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.trellis import MAX_HELD, Trellis, big_number
 from bayesmc.errors import InputError
@@ -56,7 +57,7 @@ class Conditioned:
         self.n_fitted = evidence.lengths if n_fitted is None else n_fitted
         reweights = bool((self.n_fitted < evidence.lengths).any())
         self.certain = strict or reweights or dynamics.n_components > 1
-        self.trellis = Trellis(evidence, self.taken)
+        self.trellis = trellis_of(evidence, self.taken)
         self.joint = log_joint(self.trellis, self.certain)
         self.log_likelihood = sum_components(self.joint)
         if len(impossible := np.flatnonzero(np.isneginf(self.log_likelihood).all(axis=0))):
@@ -77,7 +78,7 @@ class Conditioned:
 
     def _log_likelihood_of(self, chosen: Ints, lengths: Ints) -> Floats:
         """log P [draw, n] of the first `lengths` [n] positions of the `chosen` [n] sequences."""
-        trellis = Trellis(self.evidence.cut(chosen, lengths), self.taken[chosen])
+        trellis = trellis_of(self.evidence.cut(chosen, lengths), self.taken[chosen])
         return sum_components(log_joint(trellis, self.certain))
 
     def _impossible(self, sequence: int, name: Callable[[int], str]) -> InputError:
@@ -132,6 +133,10 @@ class Conditioned:
             marginals[draws] = block[:, len(gaps) - len(kept) :]
         marginals[np.isneginf(self.log_likelihood)[:, self.evidence.owners[kept]]] = np.nan
         return marginals
+
+    def total_marginals(self) -> Floats:
+        """The sums [draw, to_state] of the marginals over the gaps."""
+        return np.vstack([block.sum(axis=1) for _, block in self._blocks(self.memberships, False)])
 
     def mean_marginals(self) -> Floats:
         """P(state) [gap, to_state], averaged over the weighted draws."""

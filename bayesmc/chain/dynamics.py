@@ -27,6 +27,10 @@ class Dynamics(ABC):
     groupings: tuple[str, ...] = ()
     shape: tuple[int, ...] = ()  # (chains, draws) for a posterior
     weights: Floats = np.ones((1, 1))  # [draw, component]
+    # Which groupings are the position and the duration, if any are. Those advance by themselves.
+    position: int | None = None
+    duration: int | None = None
+    longest_duration: int = 1  # any longer one has the same rows
     n_positions: int | None = None  # for a chain grouped by position: how many have rows
     n_unscored: int = 0  # positions that count as the opening, even past the order
     moves: Bools | None = None  # [state, next state], False at structural zeros, if there are any
@@ -65,6 +69,15 @@ class Dynamics(ABC):
 
         `prefixes` [n, grouping + position] hold the groups and then every state so far.
         """
+
+    def duration_after(self, durations: Ints, latest: Ints, states: Ints) -> Ints:
+        """The durations [n] once `states` have followed the `latest` ones."""
+        longer = np.minimum(durations.astype(np.int64) + 1, self.longest_duration)
+        return np.where(states == latest, longer, 1)
+
+    def is_read_at_start(self, grouping: str) -> bool:
+        """Whether a grouping describes where a step starts, and not the step being predicted."""
+        return False
 
     def mean(self) -> "Dynamics":
         """The batch of one draw whose rows are the mean rows."""

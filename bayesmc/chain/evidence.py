@@ -11,7 +11,6 @@ from bayesmc.chain.dynamics import Dynamics, Schedule
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING
-from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError
 
 MAX_SIMULATED = 10**9
@@ -24,10 +23,11 @@ class Evidence:
     dynamics: Dynamics
     codes: Ints  # [position]; -1 is unknown
     offsets: Ints  # [sequence + 1]
-    groups: Ints  # [position, grouping]
+    # [position, grouping]. A duration counts only where no unknown state leads up to it.
+    groups: Ints
     # In real data the end marker says when a sequence ends, not only that it has by then.
     ends_once: bool = False
-    # How the calendar runs, by the place in a sequence.
+    # How the calendar and any paths run, by the place in a sequence.
     schedule: Schedule | None = None
 
     def __len__(self) -> int:
@@ -74,12 +74,17 @@ class Evidence:
             wanted = ranges(firsts, lengths)
             source = np.minimum(wanted, np.repeat(self.offsets[chosen + 1] - 1, lengths))
             groups = self.groups[source]
-            if POSITION in self.dynamics.groupings:
-                groups[:, self.dynamics.groupings.index(POSITION)] += wanted - source
+            if self.dynamics.position is not None:
+                groups[:, self.dynamics.position] += wanted - source
             if self.schedule is not None and (wanted > source).any():
                 depths = wanted - np.repeat(self.offsets[chosen], lengths)
-                run_calendar(self.dynamics, groups, self.schedule, depths)
+                run_schedule(self.dynamics, groups, self.schedule, depths)
         return replace(self, codes=codes, offsets=offsets, groups=groups)
+
+    def unknown_before(self, width: int) -> Ints:
+        """How many of the `width` states before each position are unknown [position]."""
+        seen = np.concatenate([[0], np.cumsum(self.codes < 0)])
+        return seen[:-1] - seen[np.arange(len(self.codes)) - np.minimum(self.depths, width)]
 
     def windows(self, at: Ints, width: int) -> Ints:
         """The `width` codes before each of `at` [n], as [n, width]; -1 before the sequence."""
@@ -90,8 +95,8 @@ class Evidence:
         return windows
 
 
-def run_calendar(dynamics: Dynamics, groups: Ints, schedule: Schedule, depths: Ints) -> None:
-    """Set the calendar in `groups` [n, grouping], at `depths` [n] into their sequences."""
+def run_schedule(dynamics: Dynamics, groups: Ints, schedule: Schedule, depths: Ints) -> None:
+    """Set what runs on in `groups` [n, grouping], at `depths` [n] into their sequences."""
     for name, codes in schedule(np.arange(depths.max(initial=0) + 1)).items():
         groups[:, dynamics.groupings.index(name)] = codes[depths]
 
@@ -107,7 +112,7 @@ def check_length(n_positions: int) -> None:
 def check_positions(dynamics: Dynamics, groups: Ints) -> None:
     """Refuse `groups` [n, grouping] that hold a position for which the chain has no rows."""
     if dynamics.n_positions is not None:
-        last = groups[:, dynamics.groupings.index(POSITION)].max(initial=0)
+        last = groups[:, dynamics.position].max(initial=0)
         if last >= dynamics.n_positions:
             raise InputError(
                 f"This chain has a matrix per position, for sequences of up to "

@@ -19,8 +19,9 @@ MAX_SOLVED = 2**26  # contexts × draws, where each draw takes a linear solve
 class Graph:
     """The nodes that `starts` [n, position] lead to, in the order found.
 
-    A node is a window of the latest states, -1 before the sequence. The walk stops at the states
-    marked in `stops` [state]; each of those, and the end marker, is one node whatever came before.
+    A node is a duration and a window of the latest states, -1 before the sequence. The starts have
+    the `durations` [n]. The walk stops at the states marked in `stops` [state]; each of those, and
+    the end marker, is one node whatever came before.
     More than `budget` nodes × draws are refused.
 
     Attributes
@@ -42,14 +43,17 @@ class Graph:
         starts: Ints,
         stops: Bools | None = None,
         budget: int = MAX_WORK,
+        durations: Ints | int = 1,
     ) -> None:
         self.dynamics, self.groups, self._budget = dynamics, groups, budget
         space, width = dynamics.space, starts.shape[1]
         self._stops = np.append(np.zeros(len(space), bool) if stops is None else stops, False)
-        self._packing = Packing([len(space) + 1] * width)
+        self._packing = Packing([dynamics.longest_duration + 2] + [len(space) + 1] * width)
         self._numbers: dict[object, int] = {}
         self._found: list[Ints] = []
-        self.starts = self._number(starts.copy())
+        self.starts = self._number(
+            np.column_stack([np.broadcast_to(durations, len(starts)), starts])
+        )
         mean, successors, means, done = dynamics.mean(), [], [], 0
         while done < len(self._found):
             windows = self._found[done]
@@ -60,11 +64,14 @@ class Graph:
             for component, own in enumerate(rows):
                 own[moving] = table.rows(slice(1), component)[0, table.place]
             node, state = np.nonzero(rows.any(axis=0))
-            children = np.column_stack([windows[node, 1:], state.astype(windows.dtype)])
+            spent = dynamics.duration_after(windows[node, 0], windows[node, -1], state)
+            new = (column.astype(windows.dtype) for column in (spent, windows[node, 2:], state))
+            children = np.column_stack(list(new))
             successors.append(np.full(rows.shape[1:], -1, dtype=np.int32))
             successors[-1][node, state] = self._number(children)
             means.append(rows)
-        self.windows = np.concatenate(self._found)
+        self._nodes = np.concatenate(self._found)
+        self.windows = self._nodes[:, 1:]
         self.states = self.windows[:, -1]
         self.successors, self.means = np.concatenate(successors), np.concatenate(means, axis=1)
         self.moving = ~self._stops[self.states]
@@ -74,7 +81,7 @@ class Graph:
         return len(self.windows)
 
     def _number(self, windows: Ints) -> Ints:
-        """The node of each of `windows` [n, position]; new ones join the queue."""
+        """The number of each of `windows` [n, duration + position]; new ones join the queue."""
         latest = windows[:, -1]
         windows[self._stops[latest] | (latest == self.dynamics.end_code), :-1] = -1
         packing, known = self._packing, len(self._numbers)
@@ -106,13 +113,16 @@ class Graph:
                 "or estimate the answer with simulate, which works at any order."
             )
 
-    def _table(self, dynamics: Dynamics, windows: Ints) -> RowTable:
-        return RowTable.after(dynamics, windows, np.tile(self.groups, (len(windows), 1)))
+    def _table(self, dynamics: Dynamics, nodes: Ints) -> RowTable:
+        groups = np.tile(self.groups, (len(nodes), 1))
+        if dynamics.duration is not None:
+            groups[:, dynamics.duration] = nodes[:, 0]
+        return RowTable.after(dynamics, nodes[:, 1:], groups)
 
     @cached_property
     def table(self) -> RowTable:
         """The rows of the nodes that are `moving`."""
-        return self._table(self.dynamics, self.windows[self.moving])
+        return self._table(self.dynamics, self._nodes[self.moving])
 
     def rows(self, draws: DrawIndex, component: int) -> Floats:
         """The probabilities [draw, node, to_state]; zeros where the walk stops."""

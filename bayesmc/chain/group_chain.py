@@ -9,61 +9,114 @@ import xarray as xr
 
 from bayesmc.arrays import Ints, code_type
 from bayesmc.chain.dynamics import Dynamics, Schedule
-from bayesmc.chain.evidence import Evidence, check_length, run_calendar
+from bayesmc.chain.evidence import Evidence, check_length, run_schedule
+from bayesmc.data.durations import durations
 from bayesmc.data.encoding import as_labels
 from bayesmc.data.labelling import label_draws
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import END, MISSING, START, StateSpace, listing
-from bayesmc.data.windows import POSITION, column_of
+from bayesmc.data.windows import DURATION, POSITION, column_of
 from bayesmc.errors import InputError, whole_number
 
 
 @dataclass(frozen=True, eq=False)
 class GroupChain:
-    """Next-state functions, the code of each chosen group, and the `time` of a chosen date."""
+    """Next-state functions, the code of each chosen group, and the `time` of a chosen date.
+
+    A grouping that changes in time also has a path of codes, whose last one holds from there on.
+    """
 
     dynamics: Dynamics
     groups: Mapping[str, int] = field(default_factory=dict)
     time: int | None = None
+    paths: Mapping[str, Ints] = field(default_factory=dict)
 
     @property
     def space(self) -> StateSpace:
         return self.dynamics.space
 
     def group_row(self, optional: Iterable[str] = ()) -> Ints:
-        """The chosen groups [grouping]. A position is that of the next state, 0 by default."""
-        chosen = dict.fromkeys([POSITION, *optional], 0)
-        chosen |= {**self.dynamics.default_groups, **self.groups}
-        if lacking := [column_of(name) for name in self.dynamics.groupings if name not in chosen]:
+        """The chosen groups [grouping]. The position and the duration are 0 unless chosen."""
+        dynamics = self.dynamics
+        own = [
+            dynamics.groupings[at]
+            for at in (dynamics.position, dynamics.duration)
+            if at is not None
+        ]
+        chosen = dict.fromkeys([*own, *optional], 0) | {**dynamics.default_groups, **self.groups}
+        if lacking := [column_of(name) for name in dynamics.groupings if name not in chosen]:
             raise InputError(
                 f"This model has a chain for each value of {listing(lacking)}. "
                 f"Choose one with chain_for({lacking[0]}=...) on the result, or with "
                 f"--group {lacking[0]}=... on the command line."
             )
-        return np.array([chosen[name] for name in self.dynamics.groupings], dtype=np.int64)
+        return np.array([chosen[name] for name in dynamics.groupings], dtype=np.int64)
+
+    def fixed_row(self) -> Ints:
+        """The same, for a question about one matrix that holds for ever."""
+        for name in self.paths:
+            raise InputError(
+                f"This question is about one matrix, so {column_of(name)}= takes one value."
+            )
+        is_trend = self.dynamics.position is not None and self.dynamics.n_positions is None
+        if is_trend and POSITION not in self.groups:
+            raise InputError(
+                "This chain changes with the position, and this question is about one matrix. "
+                "Choose it with position=, or use marginals."
+            )
+        return self.group_row()
 
     def evidence_from(self, codes: Ints, now: int | None = None) -> Evidence:
         """One sequence of `codes` [position], in the chosen groups at the position `now`.
 
         By default that is its first state, where a calendar that was not set begins as the data do.
         """
-        dynamics, depths = self.dynamics, np.arange(len(codes))
-        schedule = self._schedule(int(self.space.start) if now is None else now)
+        dynamics, depths, offsets = self.dynamics, np.arange(len(codes)), np.array([0, len(codes)])
+        schedule = self._schedule(now)
         groups = np.tile(
             self.group_row(schedule(depths[:1]) if now is None else ()), (len(codes), 1)
         )
-        if POSITION in dynamics.groupings:
+        if dynamics.position is not None:
             shift = 0 if now is None else self.groups.get(POSITION, now) - now
-            groups[:, dynamics.groupings.index(POSITION)] = depths + shift
-        run_calendar(dynamics, groups, schedule, depths)
-        return Evidence(dynamics, codes, np.array([0, len(codes)]), groups, schedule=schedule)
+            groups[:, dynamics.position] = (depths + shift).clip(0)
+        if dynamics.duration is not None:
+            groups[:, dynamics.duration] = durations(codes, offsets)
+            if DURATION in self.groups:
+                groups[self._needs_history(now), dynamics.duration] = self.groups[DURATION]
+        run_schedule(dynamics, groups, schedule, depths)
+        return Evidence(dynamics, codes, offsets, groups, schedule=schedule)
 
-    def _schedule(self, now: int) -> Schedule:
-        from_now = self.dynamics.schedule(self.groups, self.time)
-        return lambda depths: from_now(depths - now)
+    @staticmethod
+    def _needs_history(now: int | None) -> int:
+        if now is None:
+            raise InputError(
+                "duration= says how long the last state of a history has lasted. In a whole "
+                "sequence it runs by itself: leave it out, and set the first states with given=."
+            )
+        return now
+
+    def _schedule(self, now: int | None, with_calendar: bool = True) -> Schedule:
+        """From the step to the position `now`, or else from the first state of a whole sequence."""
+        dynamics, first = self.dynamics, int(self.space.start) if now is None else now
+        calendar = dynamics.schedule(self.groups, self.time) if with_calendar else None
+
+        def shift(name: str) -> int:
+            """A path is a column. After a history, it begins with the first row that is read."""
+            if now is None:
+                return -dynamics.is_read_at_start(name)
+            return int(column_of(name) != name and column_of(name) in self.paths)
+
+        def codes_at(depths: Ints) -> dict[str, Ints]:
+            steps = depths - first
+            paths = {n: path.take(steps + shift(n), mode="clip") for n, path in self.paths.items()}
+            return paths if calendar is None else calendar(steps) | paths
+
+        return codes_at
 
     def evidence_of(self, data: Sequences, fitted: bool = False) -> Evidence:
         """`data`, in the chosen groups or else their own. They may be the `fitted` data."""
+        if self.dynamics.duration is not None and DURATION in self.groups:
+            self._needs_history(None)
         groups = np.empty((len(data.codes), len(self.dynamics.groupings)), dtype=np.int64)
         for column, name in zip(groups.T, self.dynamics.groupings, strict=True):
             if name in self.groups:
@@ -72,8 +125,9 @@ class GroupChain:
                 column[:] = self.dynamics.group_codes(data, name, fitted)
         tails_known = bool((data.codes[data.offsets[1:] - 1] >= 0).all())
         evidence = Evidence(self.dynamics, data.codes, data.offsets, groups, ends_once=tails_known)
-        if self.time is not None:
-            run_calendar(self.dynamics, groups, self._schedule(self.space.start), evidence.depths)
+        if self.time is not None or self.paths:
+            schedule = self._schedule(None, with_calendar=self.time is not None)
+            run_schedule(self.dynamics, groups, schedule, evidence.depths)
         return evidence
 
     def fitted_lengths(self, data: Sequences, reweight: bool | None) -> Ints:

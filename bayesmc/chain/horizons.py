@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks, log, softmax
+from bayesmc.chain.duration_trellis import trellis_of
 from bayesmc.chain.evidence import Evidence, RowTable
 from bayesmc.chain.graph import MAX_CELLS, MAX_WORK, Graph
 from bayesmc.chain.trellis import MAX_NODES, Trellis
@@ -19,10 +20,7 @@ type Ahead = Callable[[slice, int], Floats]
 
 def with_known_past(evidence: Evidence, width: int) -> Ints:
     """The positions whose last `width` states are known, or come before a start marker."""
-    unknown = np.concatenate([[0], np.cumsum(evidence.codes < 0)])
-    whole = (
-        unknown[:-1] == unknown[np.arange(len(evidence.codes)) - np.minimum(evidence.depths, width)]
-    )
+    whole = evidence.unknown_before(width) == 0
     return np.flatnonzero(
         whole & (evidence.depths >= (1 if evidence.dynamics.space.start else width))
     )
@@ -94,7 +92,7 @@ def _horizons(
         )
         offsets = np.arange(n + 1) * codes.shape[1]
         unknown = Evidence(dynamics, codes.ravel(), offsets, groups.reshape(codes.size, n_groups))
-        trellis = Trellis(unknown, np.full(n, width))
+        trellis = trellis_of(unknown, np.full(n, width))
         yield part, _pushed(trellis, steps), trellis.width
 
 

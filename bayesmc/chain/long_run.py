@@ -97,7 +97,7 @@ def run_length(chain: GroupChain, history: Any) -> xr.DataArray:
             return sums[:, 0] / sums[:, 1]
 
     own = chain.space.own
-    if chain.dynamics.order > 1:
+    if chain.dynamics.order > 1 or chain.dynamics.duration is not None:
         lengths, attrs = _query(chain, None).answer(_mean_runs, _settling, finish)
     else:
         query, asked = _from_each_state(chain, None)
@@ -119,7 +119,11 @@ def classes(chain: GroupChain, history: Any) -> pd.DataFrame:
         for number, members in pd.Series(nodes).groupby(labels[nodes], sort=False):
             held = windows[members.to_numpy()]
             states = tuple(space.decode(np.unique(held[:, -1])))
-            contexts = tuple(map(tuple, space.decode(held))) if chain.dynamics.order > 1 else None
+            contexts = (
+                tuple(dict.fromkeys(map(tuple, space.decode(held))))
+                if chain.dynamics.order > 1
+                else None
+            )
             rows.append((component, states, contexts, closed[number], periods[number]))
     table = pd.DataFrame(rows, columns=["component", "states", "contexts", "closed", "period"])
     if chain.dynamics.n_components == 1:
@@ -132,12 +136,12 @@ def classes(chain: GroupChain, history: Any) -> pd.DataFrame:
 def _query(chain: GroupChain, history: Any, stops: Bools | None = None) -> LongRunQuery:
     codes = chain.encode_history(() if history is None else history)
     dynamics = chain.dynamics if history is None else chain.dynamics.mid_sequence()
-    return LongRunQuery(dynamics, chain.group_row(), codes[None], stops)
+    return LongRunQuery(dynamics, chain.fixed_row(), codes[None], stops)
 
 
 def _from_each_state(chain: GroupChain, stops: Bools | None) -> tuple[LongRunQuery, Ints]:
     """A query that starts from every state that the data can speak for, and those states [n]."""
-    dynamics, groups = chain.dynamics.mid_sequence(), chain.group_row()
+    dynamics, groups = chain.dynamics.mid_sequence(), chain.fixed_row()
     states = np.arange(len(chain.space))
     if (doubtful := dynamics.never_left(groups) & (True if stops is None else ~stops)).any():
         # One step shows which of them stay put, as an absorbing state does.

@@ -45,7 +45,16 @@ class LongRunQuery:
                 f"The last {width} states of the history must be known. Fill them with complete."
             )
         starts = np.pad(latest, ((0, 0), (width - latest.shape[1], 0)), constant_values=-1)
-        return Graph(self.dynamics, self.groups, starts, self.stops, MAX_SOLVED)
+        return Graph(self.dynamics, self.groups, starts, self.stops, MAX_SOLVED, self._durations)
+
+    @property
+    def _durations(self) -> Ints | int:
+        """How long the last state of each history has lasted, unless the groups say."""
+        dynamics, histories = self.dynamics, self.histories
+        if dynamics.duration is None or not histories.size:
+            return 1
+        run = np.logical_and.accumulate(histories[:, ::-1] == histories[:, -1:], axis=1).sum(axis=1)
+        return np.minimum(self.groups[dynamics.duration] or run, dynamics.longest_duration)
 
     def check(self) -> None:
         """Refuse a question whose answer would rest on rows that the data say nothing about."""

@@ -114,7 +114,7 @@ class MarkovChain:
         """The rows, with the dims from_state and to_state.
 
         Above order 1 there is a dim for each lag, from the oldest: lag_2, lag_1, to_state. A
-        mixture has the dim component too, and a matrix per position has the dim position.
+        mixture has the dim component too, and a matrix per position or per duration has that dim.
 
         Examples
         --------

@@ -48,6 +48,7 @@ class Matrices(Dynamics):
         self.table = normalised(np.stack(tensors) if by_position else tensors[0])
         if by_position:
             self.groupings, self.n_positions = (POSITION,), self.order + len(tensors)
+            self.position = 0
         self.initial = self._initial(initial)
 
     def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:

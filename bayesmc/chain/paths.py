@@ -19,7 +19,7 @@ from bayesmc.chain.group_chain import GroupChain
 from bayesmc.data.labelling import label
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index
-from bayesmc.data.windows import POSITION
+from bayesmc.data.windows import DURATION, POSITION
 from bayesmc.errors import InputError, whole_number
 
 LONGEST_UNTIL_END = 10**6
@@ -31,10 +31,14 @@ def transition(chain: GroupChain) -> xr.DataArray:
     dynamics, space = chain.dynamics, chain.space
     names = ["from_state"] if dynamics.lags == (1,) else [f"lag_{g}" for g in dynamics.lags[::-1]]
     coords: dict[str, Sequence[Hashable]] = dict.fromkeys(names, space.from_labels)
-    values: list[Any] = [[code] for code in chain.group_row()]
+    values: list[Any] = [[code] for code in chain.fixed_row()]
+    if dynamics.duration is not None and DURATION not in chain.groups:
+        coords = {DURATION: range(1, dynamics.longest_duration + 1)} | coords
+        values[dynamics.duration] = coords[DURATION]
     if dynamics.n_positions is not None and POSITION not in chain.groups:
         coords = {POSITION: range(dynamics.n_opening, dynamics.n_positions)} | coords
         values[dynamics.groupings.index(POSITION)] = coords[POSITION]
+    coords = {n: coords[n] for n in [*filter(coords.__contains__, dynamics.groupings), *names]}
     sizes = [len(labels) for labels in coords.values()]
     check_answer(dynamics.size, dynamics.n_components * prod(sizes), space.n_to)
     values += [space.encode(space.from_labels).tolist()] * len(names)
@@ -98,6 +102,13 @@ def marginals(
     if dynamics.shape:
         answer.attrs["effective_draws"] = float(conditioned.effective_draws[0])
     return answer
+
+
+def time_in_states(chain: GroupChain, length: int, given: Any) -> Floats:
+    """The expected positions [draw, to_state] in each state."""
+    codes, n_to = _given(chain, length, given), chain.space.n_to
+    known = np.bincount(codes[codes >= 0], minlength=n_to)[:n_to]
+    return known + _condition(chain, codes, False).total_marginals()
 
 
 def decode(
@@ -171,10 +182,14 @@ def _ahead(chain: GroupChain, history: Any, steps: int, last: bool = False) -> F
     """P(state) [draw, step, to_state] after `history`; with `last`, at the last step only."""
     codes, steps = chain.encode_history(history), whole_number("steps", steps, 1)
     # A chain with a matrix per position takes the history as the whole sequence so far.
-    whole = POSITION in chain.dynamics.groupings and POSITION not in chain.groups
+    whole = chain.dynamics.position is not None and POSITION not in chain.groups
     dynamics = chain.dynamics if whole else chain.dynamics.mid_sequence()
     check_answer(1 if last else dynamics.size, steps, dynamics.space.n_to)
-    if dynamics.n_components == 1 and len(codes) >= dynamics.order > 0:
+    if (
+        dynamics.n_components == 1
+        and dynamics.duration is None
+        and len(codes) >= dynamics.order > 0
+    ):
         codes = _without_idle_gaps(codes, dynamics.lags, steps)
     padded = np.pad(codes, (0, steps), constant_values=-1)
     _check_future(chain, padded)

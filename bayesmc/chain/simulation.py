@@ -8,7 +8,6 @@ from bayesmc.arrays import BLOCK, Floats, Ints, blocks, code_type, normalised, r
 from bayesmc.chain import walks
 from bayesmc.chain.evidence import Evidence, check_length, check_positions
 from bayesmc.data.packing import distinct_rows
-from bayesmc.data.windows import POSITION
 
 MAX_TABLE = 2**26
 # Fetching rows costs about as much per call as this many more probabilities in one call.
@@ -123,22 +122,31 @@ class _Walker:
         self.codes, self.seed = evidence.codes, seed
         self.levels, self.group = np.zeros((1, 0), np.int64), np.zeros(0, np.int64)
         if dynamics.groupings:
-            self.levels, self.group = distinct_rows(evidence.groups)
+            groups = evidence.groups
+            if dynamics.duration is not None:  # The walk counts it.
+                groups = groups * (np.arange(groups.shape[1]) != dynamics.duration)
+            self.levels, self.group = distinct_rows(groups)
             if dynamics.n_positions is not None:
                 # Openings need no row of their position, and a chain need not have one.
-                column = self.levels[:, dynamics.groupings.index(POSITION)]
+                column = self.levels[:, dynamics.position]
                 column[:] = column.clip(min(dynamics.n_opening, dynamics.n_positions - 1))
         self.lags = np.array(dynamics.lags[::-1], dtype=np.int64)
         space = dynamics.space
-        self.markers = (dynamics.end_code, len(space) - 1, space.n_from - 1)
-        self.table_size = len(self.levels) * space.n_from ** len(self.lags) * space.n_to
+        self.limits = (
+            dynamics.end_code,
+            len(space) - 1,
+            space.n_from - 1,
+            dynamics.longest_duration,
+        )
+        self.n_groups = len(self.levels) * dynamics.longest_duration
+        self.table_size = self.n_groups * space.n_from ** len(self.lags) * space.n_to
 
     def walk(self, spans: Ints, draw: Ints, component: int) -> Ints:
         steps = int((spans[:, 2] - spans[:, 1]).sum())
         if not steps:
             return spans
         per_lag = self.dynamics.lag_terms(draw) if self.table_size > steps else None
-        common = self.lags, self.markers, self.seed
+        common = self.lags, self.limits, self.seed
         if per_lag is not None:
             combine, table = per_lag
             oldest_first = np.ascontiguousarray(table[0, ::-1], dtype=float)
@@ -152,7 +160,7 @@ class _Walker:
 
     def _every_key(self) -> Ints:
         space = self.dynamics.space
-        sizes = [len(self.levels)] + [space.n_from] * len(self.lags)
+        sizes = [self.n_groups] + [space.n_from] * len(self.lags)
         keys = np.empty((self.table_size // space.n_to, len(sizes)), code_type(max(sizes) + 1), "F")
         repeats = len(keys)
         for column, size in enumerate(sizes):
@@ -167,7 +175,11 @@ class _Walker:
         """Cumulative rows [n, to_state] for `keys` [n, 1 + lag]: a group's number, then states."""
         sums = np.empty((len(keys), self.dynamics.space.n_to))
         for part in blocks(len(keys), sums.shape[1] + keys.shape[1], 4 * BLOCK):
-            contexts = np.column_stack([self.levels[keys[part, 0]], keys[part, 1:]])
+            level, spent = np.divmod(keys[part, 0], self.dynamics.longest_duration)
+            contexts = np.column_stack([self.levels[level], keys[part, 1:]])
+            if self.dynamics.duration is not None:
+                contexts = contexts.astype(np.int64)
+                contexts[:, self.dynamics.duration] = spent + 1
             sums[part] = cumulative_probs(
                 self.dynamics.transition_probs(contexts, draw, component)[0]
             )
@@ -180,7 +192,7 @@ class _Walker:
         sums = np.empty((n_slots + 1, n_to))
         sums[-1] = cumulative_probs(np.ones(n_to))
         wanted = np.empty((min(steps + 1, n_slots // 8 + 1, 2**16), n_keys + 1), dtype=np.int32)
-        common = self.group, self.lags, self.markers, self.seed, keys, sums
+        common = self.group, self.lags, self.limits, self.seed, keys, sums
         lookahead, running = 8, np.arange(len(spans))
         while len(running):
             batch, running = running[: len(wanted)], running[len(wanted) :]

@@ -6,6 +6,7 @@ same known states share their rows.
 
 from functools import cached_property, partial
 from math import log10
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,13 +30,14 @@ class Trellis:
     The first `taken` [sequence] positions of each sequence are known, and count as certain.
     """
 
+    passes: Any = forward_backward
+
     def __init__(self, evidence: Evidence, taken: Ints) -> None:
         self.evidence, self.dynamics = evidence, evidence.dynamics
         unknown = evidence.codes < 0
         self.gaps = np.flatnonzero(unknown)
         width = self._width()
-        seen = np.concatenate([[0], np.cumsum(unknown)])
-        pending = seen[:-1] - seen[np.arange(len(unknown)) - np.minimum(evidence.depths, width)]
+        pending = evidence.unknown_before(width)
         involved = unknown | (pending > 0)
         self.certain = np.flatnonzero(~involved & (evidence.depths >= taken[evidence.owners]))
         at = np.flatnonzero(involved)
@@ -52,11 +54,19 @@ class Trellis:
         kept = np.roll(sizes, -1) // np.where(joins, m, 1)
         held = np.cumsum(sizes) - sizes
         held -= np.repeat(held[firsts], stops - firsts)
-        self.steps = np.column_stack(
-            [evidence.codes[at], sizes, kept, joins, first_nodes, held, seen[at]]
+        self.steps: Ints = np.column_stack(
+            [
+                evidence.codes[at],
+                sizes,
+                kept,
+                joins,
+                first_nodes,
+                held,
+                np.searchsorted(self.gaps, at),
+            ]
         )
         after_known = np.maximum.accumulate(np.where(unknown, 0, np.arange(1, len(at) + 1)))
-        self.stretches = np.column_stack(
+        self.stretches: Ints = np.column_stack(
             [firsts, np.maximum(after_known[stops - 1], firsts), stops]
         )
         self.owners = evidence.owners[at[firsts]]
@@ -98,7 +108,7 @@ class Trellis:
         groups = np.repeat(patterns[:, :n_groups].astype(np.int64), sizes, axis=0)
         self.table = RowTable.after(dynamics, nodes, groups)
         if self.table.width > MAX_CELLS:
-            raise _too_large(self.table.width, MAX_CELLS, "transition probabilities", most)
+            raise too_large(self.table.width, MAX_CELLS, "transition probabilities", most)
         self._check_work(self.table)
         return self.table.place, (np.cumsum(sizes) - sizes)[kind]
 
@@ -113,7 +123,7 @@ class Trellis:
     def _check_nodes(n: int, most: int, span: int) -> None:
         limit = min(MAX_NODES, 64 * MAX_NODES // max(1, span))
         if n > limit:
-            raise _too_large(n, limit, "contexts", most)
+            raise too_large(n, limit, "contexts", most)
 
     def _rows(self, draws: DrawIndex, component: int) -> Floats:
         rows = self.table.rows(draws, component)
@@ -197,10 +207,10 @@ class Trellis:
 
     def _stretch_log_likelihood(self, component: int, draws: slice) -> Floats:
         rows, back = self._rows(draws, component), np.empty(self._room(1))
-        return self._per_sequence(forward_backward.log_likelihood(*self._layout, rows, back))
+        return self._per_sequence(self.passes.log_likelihood(*self._layout, rows, back))
 
     @property
-    def _layout(self) -> tuple[Ints, Ints, Ints]:
+    def _layout(self) -> tuple[Ints, ...]:
         return self.steps, self.stretches, self.places
 
     def _per_sequence(self, values: Floats) -> Floats:
@@ -222,7 +232,7 @@ class Trellis:
         )
         if len(self.gaps):
             rows, back = self._rows(draws, component), np.empty(self._room(1))
-            forward_backward.smooth(
+            self.passes.smooth(
                 *self._layout, rows, back, weights.take(self.owners, axis=1), marginals
             )
         return marginals
@@ -230,7 +240,7 @@ class Trellis:
     def sample(self, draw: Ints, component: int, uniforms: Floats) -> Ints:
         """Draw the unknown states [path, gap], given `uniforms` [path, gap]."""
         rows = self._rows(draw, component)[0]
-        return forward_backward.sample(*self._layout, rows, np.empty(self._room(2)), uniforms)
+        return self.passes.sample(*self._layout, rows, np.empty(self._room(2)), uniforms)
 
     def best(self, log_weights: Floats) -> Ints:
         """The unknown states [draw, gap] of the most likely path and component together.
@@ -246,7 +256,7 @@ class Trellis:
         for component in range(self.dynamics.n_components):
             for draws in blocks(self.dynamics.size, self.table.width):
                 for draw, logs in enumerate(log(self._rows(draws, component)), draws.start):
-                    scores = forward_backward.viterbi(*self._layout, logs, choices, path)
+                    scores = self.passes.viterbi(*self._layout, logs, choices, path)
                     total = self._per_sequence(scores) + log_weights[draw, component]
                     np.copyto(paths[draw], path, "unsafe", (total > top[draw])[owners])
                     top[draw] = np.maximum(top[draw], total)
@@ -257,7 +267,7 @@ def big_number(n: int) -> str:
     return f"{n:,}" if n < 10**15 else f"about 10^{log10(n):.0f}"
 
 
-def _too_large(n: int, limit: int, what: str, most: int) -> TooLarge:
+def too_large(n: int, limit: int, what: str, most: int) -> TooLarge:
     return TooLarge(
         f"This sums over up to {most} unknown states at once, which takes {big_number(n)} "
         f"{what}; the limit is {limit:,}. Use a lower order, fewer steps or shorter gaps; simulate "

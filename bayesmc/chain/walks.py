@@ -2,8 +2,9 @@
 
 Each takes `codes` [position] to fill and `spans` [sequence, 3]: where each sequence begins, the
 next position to fill, and where it stops. They advance the second, and bring the third forward at
-the end marker. `lags` run from the oldest. `markers` are the codes of the end and start markers and
-the last row of a transition matrix.
+the end marker. `lags` run from the oldest. `limits` are the codes of the end and start markers, the
+last row of a transition matrix, and the longest duration that has rows of its own. Each group has a
+number for each such duration.
 """
 
 import numpy as np
@@ -12,7 +13,7 @@ from bayesmc.arrays import Floats, Ints
 from bayesmc.jit import jit
 from bayesmc.splitmix import GOLDEN, mix
 
-type Markers = tuple[int, int, int]
+type Limits = tuple[int, int, int, int]
 
 
 @jit(inline="always")
@@ -33,27 +34,39 @@ def _pick(cumulative: Floats, row: int | np.int64, u: float) -> int:
     return low
 
 
+@jit(inline="always")
+def _duration(codes: Ints, begin: int, t: int, longest: int) -> int:
+    """For how many positions the state before `t` has lasted, up to the `longest`."""
+    spent = 1
+    while spent < longest and t - spent > begin and codes[t - spent - 1] == codes[t - 1]:
+        spent += 1
+    return spent
+
+
 @jit()
 def walk_table(
     codes: Ints,
     spans: Ints,
     group: Ints,
     lags: Ints,
-    markers: Markers,
+    limits: Limits,
     seed: int,
     cumulative: Floats,
 ) -> None:
     """Draw from `cumulative` [context, to_state], which has every group and context in order."""
-    end, start, last_row = markers
+    end, start, last_row, longest = limits
     for span in spans:
         begin, first, stop = span
+        spent = _duration(codes, begin, first, longest)
         for t in range(first, stop):
-            row = np.int64(group[t] if len(group) else 0)
+            row = np.int64(group[t] * longest + spent - 1 if len(group) else 0)
             for k in range(len(lags)):
                 code = codes[t - lags[k]] if t - lags[k] >= begin else start
                 row = row * (last_row + 1) + min(code, last_row)
             state = _pick(cumulative, row, _uniform(seed, t))
             codes[t] = state
+            if longest > 1:
+                spent = min(spent + 1, longest) if t > begin and state == codes[t - 1] else 1
             if state == end:
                 span[2] = t + 1
                 break
@@ -62,10 +75,10 @@ def walk_table(
 
 @jit()
 def walk_lags(
-    codes: Ints, spans: Ints, lags: Ints, markers: Markers, seed: int, table: Floats, product: bool
+    codes: Ints, spans: Ints, lags: Ints, limits: Limits, seed: int, table: Floats, product: bool
 ) -> None:
     """Draw from the sum of `table` [lag, from_state, to_state], which for a `product` is logs."""
-    end, start, last_row = markers
+    end, start, last_row, _ = limits
     m = table.shape[2]
     total = np.empty((1, m))
     for span in spans:
@@ -95,7 +108,7 @@ def walk_cache(
     spans: Ints,
     group: Ints,
     lags: Ints,
-    markers: Markers,
+    limits: Limits,
     seed: int,
     keys: Ints,
     cumulative: Floats,
@@ -108,16 +121,16 @@ def walk_cache(
     guess which contexts it will need. Those and their slots go in `wanted` [n, 1 + lag + 1], and
     their number is returned.
     """
-    end, start, _ = markers
+    end, start, _, longest = limits
     n_wanted, n_slots = 0, len(keys)
     for span in spans:
         begin, first, stop = span
-        guessed = 0
+        guessed, spent = 0, _duration(codes, begin, first, longest)
         for t in range(first, stop):
             if n_wanted == len(wanted):
                 return n_wanted
             key = wanted[n_wanted]
-            key[0] = group[t] if len(group) else 0
+            key[0] = group[t] * longest + spent - 1 if len(group) else 0
             digest = np.uint64(key[0])
             for k in range(len(lags)):
                 key[k + 1] = codes[t - lags[k]] if t - lags[k] >= begin else start
@@ -131,6 +144,7 @@ def walk_cache(
                 n_wanted += 1
             guessed += guessed > 0 or not hit
             codes[t] = _pick(cumulative, slot if hit else n_slots, _uniform(seed, t))
+            spent = min(spent + 1, longest) if t > begin and codes[t] == codes[t - 1] else 1
             if not guessed:
                 span[1] = t + 1
                 if codes[t] == end:

@@ -35,7 +35,7 @@ def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
         taken.append(path)
 
 
-def print_frame(frame: "pd.DataFrame", form: str) -> None:
+def print_frame(frame: "pd.DataFrame", form: str, number: str = "{:.4f}") -> None:
     """Print the columns of `frame`, without its index, as a table, JSON rows or CSV."""
     if form == "json":
         rows = [
@@ -46,7 +46,7 @@ def print_frame(frame: "pd.DataFrame", form: str) -> None:
         safe = frame.astype(object).map(_spreadsheet_text).rename(columns=_spreadsheet_text)
         safe.to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
-        print(frame.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
+        print(frame.to_string(index=False, float_format=number.format, na_rep="-"))
 
 
 def _json_value(value: Any) -> Any:

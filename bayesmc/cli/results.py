@@ -37,6 +37,11 @@ def add_commands(commands: Any) -> None:
     add_format(parser)
     parser.set_defaults(run=_show)
 
+    parser = commands.add_parser("effects", help="the odds ratios of a saved result's covariates")
+    add_result_options(parser, with_groups=False)
+    add_format(parser)
+    parser.set_defaults(run=_effects)
+
     parser = commands.add_parser("predict", help="the next state's probabilities")
     add_result_options(parser)
     parser.add_argument("--history", metavar="A,B", default="", help="states, oldest first")
@@ -45,26 +50,34 @@ def add_commands(commands: Any) -> None:
     parser.set_defaults(run=_predict)
 
 
-def add_result_options(parser: Any) -> None:
+def add_result_options(parser: Any, with_groups: bool = True) -> None:
     """Add RESULT, and the choice of a model and a group in it."""
     add = parser.add_argument
     add("result", metavar="RESULT", help="a file written by --out or save")
     add("--model", metavar="MTD2", help="of a saved comparison; by default its recommendation")
-    add("--group", metavar="COL=VALUE", action="append", default=[], help="or start=DATE")
+    if with_groups:
+        meaning = "a group or a covariate; COL=A,B,C for a path over time; or start=DATE"
+        add("--group", metavar="COL=VALUE", action="append", default=[], help=meaning)
 
 
 def load_result(args: Namespace) -> tuple[Any, dict[str, Any]]:
     """The Fit or Posterior that `add_result_options` names, and the labels of its group."""
     from bayesmc.data.windows import column_of
+    from bayesmc.readers.cells import value_of
     from bayesmc.storage.results import load
 
     result, groups = _chosen(load(args.result), args), {}
     for pair in args.group:
         column, _, text = pair.partition("=")
-        levels = {column_of(key).casefold(): labels for key, labels in result.counts.levels.items()}
-        known = levels.get(column.casefold(), ())
-        (groups[column],) = spelt_labels([text], known)
-        if known and groups[column] not in known:
+        keys = {column_of(key).casefold(): key for key in result.counts.levels}
+        if (key := keys.get(column.casefold())) is None:
+            groups[column] = text
+            continue
+        known = {str(label): label for label in result.counts.levels[key]}
+        words = [text] if text in known else text.split(",")
+        labels = [known.get(word, known.get(word.strip(), value_of(word))) for word in words]
+        groups[column] = labels if len(labels) > 1 else labels[0]
+        if result.predictor.covers_new(key) and text not in known:
             note(f"No {column} {text!r} was fitted, so it is taken as a new group.")
     return result, groups
 
@@ -161,6 +174,10 @@ def _print_result(result: Any, form: str) -> None:
     print(result)
     if result.predictor.shape:
         print(f"  {result.loo()}")
+    if result.model.covariates:
+        print()
+        _print_effects(result, form)
+        return
     if result.counts.space.n_to > _MOST_ROWS:
         return
     counts = result.predictor.context_counts
@@ -177,6 +194,21 @@ def _print_result(result: Any, form: str) -> None:
     )
     print(f"\nNext-state probabilities for {which}")
     print(frame.to_string(float_format="{:.3f}".format))
+
+
+def _effects(args: Namespace) -> None:
+    from bayesmc.storage.results import load
+
+    _print_effects(_chosen(load(args.result), args), args.format)
+
+
+def _print_effects(result: Any, form: str) -> None:
+    effects = result.effects()
+    frame = effects.reset_index()
+    frame.insert(2, "against", frame["from_state"].map(effects.attrs["against"]))
+    print_frame(frame, form, number="{:.3g}")
+    if "lower" in frame:
+        note("The odds ratios are posterior medians, with 90% intervals.")
 
 
 def _predict(args: Namespace) -> None:

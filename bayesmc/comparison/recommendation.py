@@ -1,24 +1,65 @@
 """The model to use, and what it says of the process in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from math import inf
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from bayesmc.comparison.labels import LabelTest
+from bayesmc.comparison.noise import LEAST_DIFFERENCE, within_noise
 from bayesmc.comparison.search import Search
+from bayesmc.data.counts import Counts
 from bayesmc.data.states import join_words, pluralise
-from bayesmc.data.windows import POSITION, SEQUENCE, period_length
+from bayesmc.data.windows import DURATION, POSITION, SEQUENCE, period_length
 from bayesmc.models.base import Model
 
+if TYPE_CHECKING:
+    from bayesmc.comparison.result import Comparison
 
-def simplest(candidates: pd.DataFrame, models: Mapping[str, Model]) -> str:
-    """The one with the shortest memory, and then the fewest effective parameters."""
-    orders = candidates.index.map(lambda name: models[name].order)
-    sizes = candidates["p_loo"][orders == orders.min()].sort_values(kind="stable")
+_CLOCKS = {
+    DURATION: "the chance of a move depends on how long its state has lasted",
+    "hour": "the probabilities follow the time of day",
+    "dayofyear": "the probabilities follow the time of year",
+}
+
+
+def memory(model: Model, counts: Counts) -> float:
+    """The longest lag. A duration reaches back without limit."""
+    has_duration = DURATION in model.groupings and isinstance(counts.levels[DURATION], range)
+    return inf if has_duration else model.order
+
+
+def with_labels(
+    names: list[str], models: Mapping[str, Model], tests: Iterable[LabelTest]
+) -> list[str]:
+    """Those of `names` that have every label that matters, if any has."""
+    needed = {label for test in tests if test.matters for label in test.labels}
+    return [name for name in names if needed <= set(models[name].groupings)] or names
+
+
+def simplest(
+    candidates: pd.DataFrame, models: Mapping[str, Model], memories: Mapping[str, float]
+) -> str:
+    """The one with the shortest memory, and then the fewest effective parameters.
+
+    Many lags can imitate a duration, and yield to one that does better with fewer parameters.
+    """
+    lasting = candidates[[memories[name] == inf for name in candidates.index]]
+    for elpd, size in zip(lasting["elpd_loo"], lasting["p_loo"], strict=True):
+        is_behind = candidates["elpd_loo"] < elpd - LEAST_DIFFERENCE
+        candidates = candidates[~(is_behind & (candidates["p_loo"] > size))]
+    shortest = min((memories[name], models[name].order) for name in candidates.index)
+    names = [name for name in candidates.index if (memories[name], models[name].order) == shortest]
+    sizes = candidates["p_loo"][names].sort_values(kind="stable")
     # Groups that the prior pools entirely cost no parameter, and are still no simpler.
-    return min(sizes.index[sizes < sizes.iloc[0] + 1], key=lambda name: len(models[name].groups))
+    return min(sizes.index[sizes < sizes.iloc[0] + 1], key=lambda name: len(models[name].groupings))
 
 
-def advice(name: str, model: Model) -> str:
+def advice(name: str, model: Model, memory: float) -> str:
+    if memory == inf:
+        lags = f"the last {model.order} states" if model.order > 1 else "the last state"
+        return f"Use {name}: the next state depends on {lags}, and on how long it has lasted."
     if not model.lags:
         return f"Use {name}: the data show no memory."
     if model.order == 1:
@@ -27,37 +68,64 @@ def advice(name: str, model: Model) -> str:
         read = f"the last {model.order} states"
     else:
         read = f"the state{'s' if model.lags[1:] else ''} at lag {join_words(map(str, model.lags))}"
-    memory = pluralise(model.order, "step")
-    return f"Use {name}: the data show {memory} of memory, so the next state depends on {read}."
+    steps = pluralise(model.order, "step")
+    return f"Use {name}: the data show {steps} of memory, so the next state depends on {read}."
+
+
+def on_labels(tests: Iterable[LabelTest]) -> list[str]:
+    return [
+        f"Sequences {'differ' if test.matters else 'are not shown to differ'} by "
+        f"{join_words(test.labels)}: a permutation among the {test.n_sequences:,} sequences gives "
+        f"p = {test.p_value:.2g} for {test.larger} over {test.smaller}."
+        for test in tests
+    ]
 
 
 def on_groups(
-    name: str, candidates: list[str], models: Mapping[str, Model], search: Search | None
+    name: str, candidates: list[str], models: Mapping[str, Model], result: "Comparison"
 ) -> list[str]:
     """Whether time, sequences and groups matter. `candidates` are the best and those near it."""
-    model, sentences = models[name], []
+    model, search, sentences = models[name], result.search, []
     if model.unit == SEQUENCE:
         sentences.append("Sequences are of several kinds.")
-    tried = [grouping for other in models.values() for grouping in other.groups]
-    for topic in dict.fromkeys(map(_topic, [*tried, *(search.groupings if search else ())])):
-        if all(topic in map(_topic, models[other].groups) for other in candidates):
-            sentences.append(f"{topic[0].upper()}{topic[1:]}.")
-        elif topic not in map(_topic, model.groups):
-            sentences.append(f"A model in which {topic} predicts no better.")
+    tried = [grouping for other in models.values() for grouping in other.groupings]
+    tried += search.groupings if search else ()
+    tested = {label for test in result.label_tests for label in test.labels}
+
+    def topics(groupings: Iterable[str]) -> list[str]:
+        return [_topic(grouping, result.counts) for grouping in groupings if grouping not in tested]
+
+    # A search keeps only the clocks that add to a plain chain.
+    clocked = [other for other in result.models.values() if search and other.covariates]
+    useful = topics(key for other in clocked for key in other.groupings)
+    for topic in dict.fromkeys(topics(tried)):
+        if all(topic in topics(models[other].groupings) for other in candidates):
+            if topic != _CLOCKS[DURATION]:  # The advice has said so.
+                sentences.append(f"{topic[0].upper()}{topic[1:]}.")
+        elif topic not in topics(model.groupings):
+            outcome = (
+                f"beats a plain chain, but not {name}" if topic in useful else "predicts no better"
+            )
+            sentences.append(f"A model in which {topic} {outcome}.")
     return sentences
 
 
-def _topic(grouping: str) -> str:
+def _topic(grouping: str, counts: Counts) -> str:
     """What a model that has `grouping` supposes."""
-    if grouping == POSITION or period_length(grouping):
+    is_built_in = isinstance(counts.levels.get(grouping, range(0)), range)
+    if grouping in _CLOCKS and (is_built_in or grouping in counts.calendar.columns):
+        return _CLOCKS[grouping]
+    if (grouping == POSITION and is_built_in) or period_length(grouping):
         return "the probabilities change over time"
     return "sequences differ" if grouping == SEQUENCE else f"the probabilities depend on {grouping}"
 
 
-def on_shorter_memory(order: int, ranked: pd.DataFrame, models: Mapping[str, Model]) -> list[str]:
+def on_shorter_memory(
+    chosen: str, ranked: pd.DataFrame, memories: Mapping[str, float]
+) -> list[str]:
     """How sure the memory is from below. `ranked` has the best first, and each one's `error`."""
-    shorter = [name for name in ranked.index if models[name].order < order]
-    if not shorter:
+    shorter = [name for name in ranked.index if memories[name] < memories[chosen]]
+    if not shorter or shorter[0] in within_noise(ranked):
         return []
     loss, error = -ranked["elpd_diff"][shorter[0]], ranked["error"][shorter[0]]
     return [
@@ -66,8 +134,10 @@ def on_shorter_memory(order: int, ranked: pd.DataFrame, models: Mapping[str, Mod
     ]
 
 
-def on_longer_memory(order: int, compared: list[Model], search: Search | None) -> list[str]:
+def on_longer_memory(order: float, compared: list[Model], search: Search | None) -> list[str]:
     """How sure the memory is from above."""
+    if order == inf:
+        return []
     deepest = max(search.deepest if search else 0, *(model.order for model in compared))
     if deepest > order:
         return [f"Longer memories, up to {pluralise(deepest, 'step')}, gain no more than noise."]

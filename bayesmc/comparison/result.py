@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesmc.comparison.labels import LabelTest
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.run import run
 from bayesmc.comparison.search import Search
@@ -47,6 +48,9 @@ class Comparison:
         The command line that made it, if one did.
     search
         How far the search went, if it chose the models.
+    label_tests, shortlist
+        For two models that differ only in labels that are fixed per sequence, whether those matter.
+        Then, of the models that lose no such test, the best and those within noise of it.
 
     Examples
     --------
@@ -66,18 +70,13 @@ class Comparison:
     notes: tuple[str, ...] = ()
     command: str | None = None
     search: Search | None = None
+    label_tests: tuple[LabelTest, ...] = ()
+    shortlist: tuple[str, ...] = ()
 
     @cached_property
     def verdict(self) -> Verdict:
         """The model to use, how sure that is, and what each criterion prefers."""
-        return reach_verdict(
-            self.table,
-            self.models,
-            self.sensitivity,
-            self.options,
-            self.search,
-            self.counts.is_weighted,
-        )
+        return reach_verdict(self)
 
     @cached_property
     def best(self) -> Fit | Posterior:

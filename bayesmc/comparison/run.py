@@ -12,11 +12,12 @@ import pandas as pd
 from bayesmc.comparison.by_sequence import owners
 from bayesmc.comparison.entry import RULED_OUT, Entry, check, concentrations, fit_entry, score_entry
 from bayesmc.comparison.holdout import Holdout
+from bayesmc.comparison.labels import label_tests
 from bayesmc.comparison.noise import is_clear_gain, threshold
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.search import KEPT_BY_LAST_LAG, Search
 from bayesmc.comparison.splits import chosen_split
-from bayesmc.comparison.table import tabulate
+from bayesmc.comparison.table import near_best, rankable, tabulate
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts, counts_to_score
 from bayesmc.data.repeats import advice_on_repeats, has_repeats
@@ -86,6 +87,9 @@ def run(
 
     notes += [note for entry in entries for note in entry.notes]
     varied = {entry.name: entry.sensitivity for entry in entries if entry.sensitivity}
+    ranked = rankable(entries)
+    tests = [] if sequences is None else label_tests(ranked, counts, sequences, options.random_seed)
+    kept = [entry for entry in ranked if all(entry.name != test.loser for test in tests)]
     return dict(  # noqa: C408
         table=tabulate(entries, counts, sequences, options.posterior),
         models=models,
@@ -101,6 +105,8 @@ def run(
         options=options,
         notes=tuple(notes),
         search=search,
+        label_tests=tuple(tests),
+        shortlist=near_best(kept or ranked, counts, sequences) if tests else (),
     )
 
 
@@ -117,6 +123,10 @@ def _rule_out(
         assert entry.fit is not None
         place = counts.project(entry.model.keys)[1]
         highest = entry.fit.predictor.log_predictive(Cells.of(entry.fit.counts))[place]
+        # By chance alone, each coefficient lifts a maximum by a half over the truth (Wilks 1938).
+        highest -= (
+            np.size(entry.fit.predictor.draws.values.get("coefficients", ())) / 2 / counts.n_obs
+        )
         if loo.unit == SEQUENCE:
             gains = loo.elpd_i - np.bincount(owners(counts), counts.count * highest)
             is_behind = loo.weight @ gains > threshold(standard_error(gains, loo.weight))

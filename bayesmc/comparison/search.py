@@ -5,6 +5,7 @@ from itertools import count, product
 
 import numpy as np
 
+from bayesmc.comparison.clocks import clock_models
 from bayesmc.comparison.cycles import distant_lag
 from bayesmc.comparison.noise import LEAST_DIFFERENCE
 from bayesmc.comparison.options import Options
@@ -70,9 +71,13 @@ def choose_models(
             deepest, best = order, _at_order(trials, best, order, groupings)
         cyclic = _with_cycle(trials, best, deepest)
         changing = _with_change(trials, cyclic, best.order, periods)
-    leader = changing or cyclic
-    models = [*_around(trials, changing or best, deepest, groupings), leader]
-    return list(dict.fromkeys(models)), Search(deepest, groupings + periods, limit, leader.name)
+        leader = changing or cyclic
+        models = [*_around(trials, changing or best, deepest, groupings), leader]
+        clocked, clocks = clock_models(trials, best.order)
+        for rival in clocked:
+            leader = rival if trials.beats(rival, leader) else leader
+    search = Search(deepest, groupings + periods + clocks, limit, leader.name)
+    return list(dict.fromkeys(models + clocked)), search
 
 
 def _unweighted(data: Sequences | Counts) -> Sequences | Counts:
@@ -166,7 +171,8 @@ def _periods(data: Sequences | Counts) -> tuple[str, ...]:
 
 def _is_panel(data: Sequences) -> bool:
     """Whether many sequences are followed for one span, and at least half of them to its end."""
-    if data.space.end or data.longest_hole or data.n_sequences < MANY_SEQUENCES:
+    has_positions = not (data.space.end or data.longest_hole or data.has_column(POSITION))
+    if not has_positions or data.n_sequences < MANY_SEQUENCES:
         return False
     return bool(np.average(data.lengths == data.lengths.max(), weights=data.frequency) >= 0.5)
 

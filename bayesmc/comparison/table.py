@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmc.comparison.entry import Entry
-from bayesmc.comparison.noise import clustered_errors
+from bayesmc.comparison.noise import clustered_errors, within_noise
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
 from bayesmc.inference.criteria import stacking_weights, standard_error
@@ -23,8 +23,7 @@ def tabulate(
     """A row per model, in the order given."""
     rows = {entry.name: _row(entry, counts) for entry in entries}
     columns = MAP_COLUMNS + LOO_COLUMNS + CHECK_COLUMNS if with_posteriors else MAP_COLUMNS
-    ranked = [e for e in entries if e.posterior is not None and e.posterior.converged]
-    if ranked:
+    if ranked := rankable(entries):
         for entry, relative in zip(ranked, _ranking(ranked, counts, data), strict=True):
             rows[entry.name] |= relative
     present = {column for row in rows.values() for column in row}
@@ -33,6 +32,16 @@ def tabulate(
         columns.append("holdout_score")
     index = pd.Index(list(rows), name="model")
     return pd.DataFrame(list(rows.values()), index).reindex(columns=columns)
+
+
+def rankable(entries: list[Entry]) -> list[Entry]:
+    return [e for e in entries if e.posterior is not None and e.posterior.converged]
+
+
+def near_best(entries: list[Entry], counts: Counts, data: Sequences | None) -> tuple[str, ...]:
+    """The best of `entries` and those within noise of it, in order."""
+    ranked = pd.DataFrame(_ranking(entries, counts, data), [entry.name for entry in entries])
+    return within_noise(ranked.sort_values("rank"))
 
 
 def _row(entry: Entry, counts: Counts) -> dict[str, Any]:

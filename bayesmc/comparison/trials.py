@@ -7,6 +7,7 @@ import numpy as np
 from bayesmc.arrays import Floats, evenly_spaced
 from bayesmc.comparison.noise import is_clear_gain
 from bayesmc.comparison.options import Options
+from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts, counts_under
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.windows import SEQUENCE, Key, ordered_keys, period_length
@@ -81,6 +82,12 @@ class Trials:
 
 def _scores(model: Model, counts: Counts) -> tuple[Floats, float]:
     """The log probability of each cell [cell] when left out, and what hindsight adds to it."""
+    if model.covariates:
+        # Sampling would be slow, and AIC stands in for LOO.
+        fit = model.replace(concentration=None).fit(
+            counts, parameter_count="paper", progressbar=False
+        )
+        return fit.predictor.log_predictive(Cells.of(counts)), (fit.n_params or 0) / counts.n_obs
     estimator = model.estimator(counts).scaled()
     sampler = "exact" if "exact" in estimator.sample_methods else "gibbs"
     terms = estimator.predictor(estimator.draw(sampler, _BRIEF)).pointwise.loo

@@ -1,18 +1,21 @@
 """What a comparison shows, in sentences that claim no more than its standard errors allow."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from bayesmc.comparison import recommendation
 from bayesmc.comparison.entry import RULED_OUT
-from bayesmc.comparison.noise import threshold
-from bayesmc.comparison.options import Options
+from bayesmc.comparison.labels import LabelTest
+from bayesmc.comparison.noise import errors, within_noise
 from bayesmc.comparison.search import Search
 from bayesmc.data.states import join_words
 from bayesmc.inference.criteria import GOOD_K
-from bayesmc.models.base import Model
+
+if TYPE_CHECKING:
+    from bayesmc.comparison.result import Comparison
 
 # BIC is a large-sample rule. With fewer observations a parameter, its penalty is far too heavy.
 OBSERVATIONS_PER_PARAMETER = 10
@@ -27,6 +30,7 @@ class Verdict:
     recommended, order
         Of LOO's choice and the models `within_noise` of it, the one with the shortest memory, and
         then the fewest effective parameters; without posteriors, BIC's choice. And its longest lag.
+        Whether it has a label that is fixed per sequence follows a test of whole sequences.
     """
 
     recommended: str | None
@@ -41,33 +45,36 @@ class Verdict:
         return "\n".join(self.sentences)
 
 
-def reach_verdict(
-    table: pd.DataFrame,
-    models: Mapping[str, Model],
-    sensitivity: pd.DataFrame,
-    options: Options,
-    search: Search | None,
-    is_weighted: bool = False,
-) -> Verdict:
+def reach_verdict(result: "Comparison") -> Verdict:
+    table, models, options, search = result.table, result.models, result.options, result.search
     ranked, bic = _ranked(table), _first(-table["bic"])
     loo, waic = _first(ranked["elpd_loo"]), _first(ranked["elpd_waic"])
-    near = ranked[-ranked["elpd_diff"] <= threshold(ranked["error"])]
-    close = tuple(near.index[1:])
-    chosen = bic if loo is None else recommendation.simplest(near, models)
+    close, near = within_noise(ranked)[1:], list(result.shortlist or within_noise(ranked))
+    memories = {name: recommendation.memory(model, result.counts) for name, model in models.items()}
+    chosen = bic
+    if loo is not None:
+        near = recommendation.with_labels(near, models, result.label_tests)
+        chosen = recommendation.simplest(ranked.loc[near], models, memories)
     if chosen is None and len(table) == 1 and not options.posterior:
         chosen = str(table.index[0])
-    if chosen is None:
-        order, sentences = None, []
-    else:
-        order, sentences = models[chosen].order, [recommendation.advice(chosen, models[chosen])]
+    order, sentences, is_weighted = None, [], result.counts.is_weighted
+    if chosen is not None:
+        order = models[chosen].order
+        sentences.append(recommendation.advice(chosen, models[chosen], memories[chosen]))
     if chosen is not None and loo is not None:
-        sentences += _how_sure(chosen, ranked, list(near.index), models, search)
-        sentences += _loo(ranked, close, options.leave_out)
-        sentences += _bic(table, list(near.index), is_weighted)
+        compared = {name: models[name] for name in ranked.index}
+        sentences += recommendation.on_labels(result.label_tests)
+        sentences += recommendation.on_groups(chosen, near, compared, result)
+        sentences += recommendation.on_shorter_memory(chosen, ranked, memories)
+        sentences += recommendation.on_longer_memory(
+            memories[chosen], list(compared.values()), search
+        )
+        sentences += _loo(ranked, close, options.leave_out, result.label_tests)
+        sentences += _bic(table, near, is_weighted)
         sentences += _agreement(ranked, bic, loo, waic, close, chosen)
         # A flat prior says little of the default one, so this is told only where it was asked for.
         if options.sensitivity or options.concentration is not None:
-            sentences += _priors(ranked, sensitivity)
+            sentences += _priors(ranked, result.sensitivity)
     else:
         sentences += _bic_alone(table, bic, search, is_weighted)
     sentences += [*_cautions(table), *_held_out(table)]
@@ -80,26 +87,11 @@ def _ranked(table: pd.DataFrame) -> pd.DataFrame:
         columns=table.columns.union(["rank", "elpd_loo", "elpd_waic", "elpd_diff", "dse"])
     )
     ranked = table[table["rank"].notna()].sort_values("rank")
-    return ranked.assign(error=ranked.get("dse_sequence", ranked["dse"]))
+    return ranked.assign(error=errors(ranked))
 
 
 def _first(scores: pd.Series) -> str | None:
     return str(scores.idxmax()) if scores.notna().any() else None
-
-
-def _how_sure(
-    chosen: str,
-    ranked: pd.DataFrame,
-    near: list[str],
-    models: Mapping[str, Model],
-    search: Search | None,
-) -> list[str]:
-    order, compared = models[chosen].order, {name: models[name] for name in ranked.index}
-    return [
-        *recommendation.on_groups(chosen, near, compared, search),
-        *recommendation.on_shorter_memory(order, ranked, models),
-        *recommendation.on_longer_memory(order, list(compared.values()), search),
-    ]
 
 
 def _bic_alone(
@@ -139,7 +131,9 @@ def _bic(table: pd.DataFrame, leaders: list[str], is_weighted: bool) -> list[str
     ]
 
 
-def _loo(ranked: pd.DataFrame, close: tuple[str, ...], leave_out: str) -> list[str]:
+def _loo(
+    ranked: pd.DataFrame, close: tuple[str, ...], leave_out: str, tests: Iterable[LabelTest]
+) -> list[str]:
     best = ranked.index[0]
     if len(ranked) == 1:
         return [f"{best} is the only model that LOO can rank."]
@@ -162,6 +156,8 @@ def _loo(ranked: pd.DataFrame, close: tuple[str, ...], leave_out: str) -> list[s
             f"LOO prefers {best}, by {lead:,.1f} over {worse[0]} (standard error "
             f"{ranked['error'].iloc[1]:,.1f}). The difference is real: {rule}."
         ]
+    if any(test.loser == best or (test.matters and test.larger in worse) for test in tests):
+        return [f"LOO ranks {best} first, but the test of whole sequences decides on a label."]
     if leave_out == "sequence":
         sentences.append("LOO and WAIC leave out whole sequences here, for every model.")
     return sentences
@@ -180,12 +176,12 @@ def _agreement(
     sentences = [] if waic == loo else [f"WAIC ranks {waic} first."]
     if bic == loo == chosen:
         sentences.append(f"BIC and LOO agree on {loo}.")
-    elif bic == chosen:
+    elif bic == chosen and bic in close:
         sentences.append(
             f"BIC and LOO name different models, but {bic} is within noise of {loo} by LOO, so "
             f"{bic} suits both."
         )
-    elif bic in ranked.index and bic not in (loo, *close):
+    elif bic in ranked.index and bic not in (loo, chosen, *close):
         why = (
             f"{loo} has no BIC"
             if pd.isna(ranked["bic"][loo])
@@ -224,7 +220,7 @@ def _cautions(table: pd.DataFrame) -> list[str]:
     if len(behind := table.index[table["loo_method"].eq(RULED_OUT)]):
         sentences.append(
             f"{join_words(behind)} {'was' if len(behind) == 1 else 'were'} ruled out without "
-            "sampling: even the maximum likelihood is clearly below the best LOO."
+            "sampling: the maximum likelihood leaves no hope of the best LOO."
         )
     if len(failed := table.index[table["converged"].eq(False)]):
         sentences.append(f"Not ranked, since the sampler did not converge: {join_words(failed)}.")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesmc.arrays import Floats, Ints
-from bayesmc.data.encoding import factorize
+from bayesmc.data.encoding import Labels, factorize_column
 from bayesmc.data.packing import Packing, distinct_rows
 from bayesmc.data.sequences import Sequences, copies_of
 from bayesmc.data.states import MISSING, translate
@@ -56,7 +56,7 @@ class BoundaryCounts:
             endings[1:].astype(np.int64),
             np.array([lengths.min(), lengths.max()]),
             {
-                key: np.fromiter((*windows.levels[key], None), dtype=object)[codes]
+                key: _with_missing(windows.levels[key])[codes]
                 for key, codes in zip(groups, rows.T[depth:], strict=True)
             },
             data.is_cut_off,
@@ -106,7 +106,7 @@ class BoundaryCounts:
             key: np.concatenate([p.groups.get(key, np.full(len(p.openings), None)) for p in parts])
             for key in self.groups | other.groups
         }
-        codes = [factorize(column)[0] for column in labels.values()]
+        codes = [factorize_column(column)[0] for column in labels.values()]
         rows, place = distinct_rows(np.column_stack([np.concatenate(padded), *codes]))
         counts = np.bincount(place, np.concatenate([self.opening_counts, other.opening_counts]))
         first = np.unique(place, return_index=True)[1]
@@ -122,6 +122,13 @@ class BoundaryCounts:
             self.is_cut_off or other.is_cut_off,
             np.bincount(place, np.concatenate(surveyed)) if surveyed else None,
         )
+
+
+def _with_missing(labels: Labels) -> NDArray[Any]:
+    """`labels`, and last what the code -1 stands for."""
+    if isinstance(labels, np.ndarray):
+        return np.append(labels, np.nan)
+    return np.fromiter((*labels, None), dtype=object)
 
 
 def _last_known(data: Sequences, sequences: Ints) -> Ints:

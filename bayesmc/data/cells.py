@@ -62,6 +62,26 @@ def sequence_weights(cells: Cells, column: int = 0) -> Floats:
     return weights[weights > 0]
 
 
+def cells_by_sequence(counts: Counts, data: Sequences, keys: Iterable[Key] | None = None) -> Any:
+    """The sparse counts [sequence, cell] of `data` in the cells of `counts`, frequencies aside.
+
+    `keys` are as for `observed_cells`.
+    """
+    from scipy.sparse import csr_array
+
+    keys = counts.keys if keys is None else tuple(keys)
+    own, parts = [keys.index(key) for key in counts.keys], []
+    for part, columns, skip in Windows(data, keys, counts.condition_on).blocks():
+        kept = np.stack([column[~skip] for column in columns]).T
+        cells = counts.find_cells(counts.find(kept[:, own]), kept[:, -1])
+        held = data.overlapping(part)
+        entries = (np.ones(len(cells)), (data.owners(part)[~skip] - held.start, cells))
+        table = csr_array(entries, shape=(held.stop - held.start, len(counts.count))).tocoo()
+        parts.append((table.data, table.row + held.start, table.col))
+    n, owners, cells = map(np.concatenate, zip(*parts, strict=True))
+    return csr_array((n, (owners, cells)), shape=(len(data), len(counts.count)))
+
+
 def observed_cells(
     counts: Counts, data: Sequences | Counts | None, keys: Iterable[Key] | None = None
 ) -> Ints:

@@ -11,14 +11,15 @@ import pandas as pd
 from bayesmc.arrays import Bools, Floats, Ints, ranges
 from bayesmc.data.boundaries import BoundaryCounts
 from bayesmc.data.calendar import Calendar
+from bayesmc.data.encoding import Labels
 from bayesmc.data.packing import Packing, RowIndex, distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences, copies_of
-from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, translate
+from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, plain, translate
 from bayesmc.data.tally import tally
 from bayesmc.data.windows import SEQUENCE, Key, Windows, lags_from, ordered_keys
 from bayesmc.errors import InputError
 
-type Levels = Mapping[str, tuple[Hashable, ...] | range]
+type Levels = Mapping[str, Labels]
 
 
 class Counts:
@@ -31,8 +32,8 @@ class Counts:
     order, lags
         The context: the last `order` states, or those at the given `lags`.
     by
-        Groupings that join the context: "position", "sequence" or columns of the data. A column
-        is read where the step starts, and "lead(x)" at the step being predicted.
+        Groupings that join the context: "position", "duration", "sequence" or columns of the data.
+        A column is read where the step starts, and "lead(x)" at the step being predicted.
     condition_on
         How many positions open each sequence unscored; at least the largest lag.
     where : bool [position], optional
@@ -216,7 +217,7 @@ class Counts:
     def _index(self) -> RowIndex:
         return RowIndex(self.contexts)
 
-    def _labels_of(self, key: Key) -> tuple[Hashable, ...] | range:
+    def _labels_of(self, key: Key) -> Labels:
         """The labels that the codes of `key` stand for."""
         return self.levels[key] if isinstance(key, str) else self.space.labels
 
@@ -281,7 +282,10 @@ class Counts:
         array([[1., 2.],
                [1., 0.]])
         """
-        rows = np.arange(len(self.contexts)) if rows is None else rows
+        if rows is None:
+            table = np.zeros((len(self.contexts), self.space.n_to))
+            table[self.row, self.target] = self.weight
+            return table
         sizes = np.where(rows >= 0, self.bounds[rows + 1] - self.bounds[rows], 0)
         cells = ranges(self.bounds[rows], sizes)
         table = np.zeros((len(rows), self.space.n_to))
@@ -540,12 +544,12 @@ def check_weights(first: bool, second: bool) -> None:
         )
 
 
-def _merged(
-    first: tuple[Hashable, ...] | range, second: tuple[Hashable, ...] | range
-) -> tuple[Hashable, ...] | range:
+def _merged(first: Labels, second: Labels) -> Labels:
     if isinstance(first, range) and isinstance(second, range):
         return range(max(first.stop, second.stop))
-    return merged_labels(tuple(first), tuple(second))
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.union1d(first, second)
+    return merged_labels(tuple(map(plain, first)), tuple(map(plain, second)))
 
 
 def counts_under(

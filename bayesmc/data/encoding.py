@@ -6,14 +6,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bayesmc.arrays import Ints, blocks, code_type
-from bayesmc.data.states import END, StateSpace, listing, naturally_sorted, plain, translate
+from bayesmc.data.states import (
+    END,
+    MISSING,
+    StateSpace,
+    listing,
+    naturally_sorted,
+    plain,
+    translate,
+)
 from bayesmc.errors import InputError
+
+# What a grouping's codes stand for. Positions, durations and unnamed sequences are a range.
+type Labels = tuple[Hashable, ...] | range | NDArray[Any]
 
 _CONTAINERS = (list, tuple, np.ndarray, pd.Series, pd.Categorical, pd.Index, range)
 _WIDEST_RANGE = 2**15 - 2
 _MOST_FRACTIONS = 12
+_MANY_VALUES = 1000
 _FILE_ENDINGS = (
     *(".csv", ".tsv", ".txt", ".dat", ".xls", ".xlsx", ".ods", ".parquet", ".seq", ".json", ".nc"),
     *(".fa", ".fna", ".faa", ".fasta", ".gz", ".bz2", ".xz", ".zip"),
@@ -98,6 +111,19 @@ def factorize(
     if not np.array_equal(new_codes, np.arange(len(found))):
         codes = translate(codes, new_codes, len(states))
     return codes.astype(code_type(len(states)), copy=False), states
+
+
+def factorize_column(values: Any) -> tuple[Ints, Labels]:
+    """The same for a column. The many values of a measurement stay an array, in order."""
+    sample = values[:: len(values) // (10 * _MANY_VALUES) + 1]
+    if values.dtype.kind not in "iuf" or len(pd.unique(sample)) <= _MANY_VALUES:
+        return factorize(values)
+    if not isinstance(values, np.ndarray):
+        values = values.to_numpy(float, na_value=np.nan)
+    labels, codes = np.unique(values, return_inverse=True)
+    if np.isnan(labels[-1]):
+        labels, codes = labels[:-1], np.where(codes < len(labels) - 1, codes, MISSING)
+    return codes.astype(code_type(len(labels))), labels
 
 
 def refuse_continuous(labels: Iterable[Hashable], n: int, way_out: str) -> None:

@@ -303,6 +303,27 @@ class Sequences:
         have = f"they have {listing(names)}" if names else "bayesmc.read keeps a file's columns"
         raise InputError(f"The data have no column {name!r}; {have}.{hint}")
 
+    def has_column(self, name: str) -> bool:
+        """Whether `column_name` would find a column.
+
+        Parameters
+        ----------
+        name
+            As it was typed.
+
+        Returns
+        -------
+        bool
+            True if it is kept.
+
+        Examples
+        --------
+        >>> Sequences("ab").has_column("duration")
+        False
+        """
+        names = (*self.per_sequence, *self.per_position)
+        return name.strip().casefold() in (other.strip().casefold() for other in names)
+
     def take(self, chosen: Ints) -> Self:
         """Keep some of the sequences.
 

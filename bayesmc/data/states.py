@@ -43,7 +43,7 @@ def naturally_sorted(labels: Iterable[Hashable]) -> tuple[Hashable, ...]:
 
 def listing(labels: Iterable[Any], most: int = 12) -> str:
     """Labels for a message, cut short when they are many."""
-    shown = list(labels)
+    shown = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(map(repr, shown[:most])) + more
 
@@ -71,6 +71,10 @@ def portable_labels(labels: Iterable[Hashable]) -> list[Any]:
 
 def label_index(labels: Iterable[Hashable]) -> pd.Index:
     """Labels as a pandas or xarray index, each keeping its type."""
+    if isinstance(labels, pd.Index | range):
+        return pd.Index(labels) if isinstance(labels, range) else labels
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "iuf":
+        return pd.Index(labels)
     labels = list(labels)
     uniform = len({type(label) for label in labels}) == 1
     return pd.Index(labels, dtype=None if uniform else object, tupleize_cols=False)

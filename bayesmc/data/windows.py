@@ -1,13 +1,15 @@
 """Which positions are scored, and the context of each."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmc.arrays import Bools, Ints, blocks, ranges
-from bayesmc.data.encoding import factorize
+from bayesmc.data.calendar import Calendar
+from bayesmc.data.durations import durations
+from bayesmc.data.encoding import Labels, factorize_column
 from bayesmc.data.sequences import Sequences, require_whole_holes
 from bayesmc.data.states import MISSING, START, plain
 from bayesmc.errors import InputError, whole_number
@@ -17,6 +19,7 @@ type Key = int | str
 POSITION = "position"
 SEQUENCE = "sequence"
 PERIOD = "period"
+DURATION = "duration"
 
 MAX_LAGS = 1000
 
@@ -57,8 +60,16 @@ def period_length(key: Key) -> int:
     return int(found[1]) if found else 0
 
 
-def reads_column(key: Key) -> bool:
-    return isinstance(key, str) and key not in (POSITION, SEQUENCE) and not period_length(key)
+def reads_column(key: Key, data: Sequences | None = None) -> bool:
+    """Whether `key` is a column. One of `data` wins over the position or the duration."""
+    if key in (POSITION, DURATION):
+        return data is not None and data.has_column(str(key))
+    return isinstance(key, str) and key != SEQUENCE and not period_length(key)
+
+
+def is_read_at_start(grouping: str, calendar: Calendar) -> bool:
+    """Whether a column describes where a step starts, and not the step being predicted."""
+    return column_of(grouping) == grouping and grouping.casefold() not in calendar.columns
 
 
 class Block(NamedTuple):
@@ -89,14 +100,23 @@ class Windows:
     ) -> None:
         self.data, self.keys, self.where = data, keys, where
         self.order = max((key for key in keys if isinstance(key, int)), default=0)
-        if self.order > data.longest_hole > 0 or POSITION in keys:
-            require_whole_holes(data, "The position" if POSITION in keys else f"Lag {self.order:,}")
+        self._columns = [str(key) for key in keys if reads_column(key, data)]
+        if POSITION in keys and POSITION not in self._columns:
+            require_whole_holes(data, "The position")
+        if self.order > data.longest_hole:
+            require_whole_holes(data, f"Lag {self.order:,}")
         asked = 0 if condition_on is None else whole_number("condition_on", condition_on)
         self.condition_on = asked if data.space.start else max(asked, self.order)
-        self.levels: dict[str, tuple[Hashable, ...] | range] = {}
+        self.levels: dict[str, Labels] = {}
         self._codes: dict[str, Ints] = {}
         for key in keys:
-            if key == POSITION or period_length(key):
+            if isinstance(key, str) and key in self._columns:
+                values = (data.per_position | data.per_sequence)[data.column_name(column_of(key))]
+                self._codes[key], self.levels[key] = factorize_column(values)
+            elif key == DURATION:
+                self._codes[DURATION] = durations(data.codes, data.offsets)
+                self.levels[DURATION] = range(int(self._codes[DURATION].max(initial=0)) + 1)
+            elif key == POSITION or period_length(key):
                 self.levels[str(key)] = range(
                     -(-int(data.lengths.max()) // (period_length(key) or 1))
                 )
@@ -105,9 +125,6 @@ class Windows:
                 self.levels[SEQUENCE] = (
                     range(len(data)) if ids is None else tuple(map(plain, ids.tolist()))
                 )
-            elif isinstance(key, str):
-                values = (data.per_position | data.per_sequence)[data.column_name(column_of(key))]
-                self._codes[key], self.levels[key] = factorize(values)
 
     def blocks(self, size: int = 2**20) -> Iterator[Block]:
         return map(self._block, blocks(len(self.data.codes), budget=size))
@@ -154,13 +171,15 @@ class Windows:
             return column
         if key == SEQUENCE:
             return data.owners(part)
-        if not reads_column(key):
+        if key not in self._columns:
+            if key == DURATION:
+                return self._codes[key][part]
             positions = np.arange(part.start, part.stop) - data.offsets[data.owners(part)]
             return positions // (period_length(key) or 1)
         name, codes = data.column_name(column_of(key)), self._codes[key]
         if name in data.per_sequence:
             return codes[data.owners(part)]
-        if column_of(key) != key or name.casefold() in data.calendar.columns:
+        if not is_read_at_start(key, data.calendar):
             return codes[part]
         rows = np.arange(part.start - 1, part.stop - 1)
         rows[self._heads(part, 1)] += 1
@@ -174,4 +193,5 @@ class Windows:
             if data.column_name(column_of(key)) in data.per_sequence
             else codes[data.offsets[sequences]]
             for key, codes in self._codes.items()
+            if key in self._columns
         }

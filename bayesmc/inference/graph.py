@@ -1,6 +1,6 @@
 """Read priors and values off a PyMC model, without compiling it."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pymc as pm
@@ -28,6 +28,42 @@ def dirichlet_priors(model: pm.Model) -> Values:
             concentration = pt.broadcast_to(concentration, (*size, concentration.shape[-1]))
         found[name] = concentration.astype(float)
     return _evaluate(found, {})
+
+
+def normal_priors(model: pm.Model) -> Values:
+    """The precisions, in its full shape, of each free array that is a fixed normal about 0."""
+    moments = {}
+    for variable in model.free_RVs:
+        node = variable.owner
+        if (
+            isinstance(node.op, pm.Normal)
+            and variable.ndim
+            and not model.rvs_to_transforms[variable]
+        ):
+            parameters = node.op.dist_params(node)
+            if set(model.basic_RVs).isdisjoint(ancestors(parameters)):
+                size = node.op.size_param(node)
+                shape = size if isinstance(size, pt.TensorVariable) else pt.add(*parameters).shape
+                moments[variable.name] = pt.stack(
+                    [pt.broadcast_to(p, tuple(shape)) for p in parameters]
+                )
+    found = _evaluate(moments, {}).items()
+    return {name: scale.astype(float) ** -2 for name, (mean, scale) in found if not mean.any()}
+
+
+class Priors(NamedTuple):
+    """The priors that the fast sampler knows, by variable."""
+
+    dirichlet: Values  # concentrations
+    normal: Values  # precisions
+
+    @classmethod
+    def of(cls, model: pm.Model) -> Self:
+        return cls(dirichlet_priors(model), normal_priors(model))
+
+    @property
+    def both(self) -> Values:
+        return self.dirichlet | self.normal
 
 
 def deterministics(model: pm.Model, values: Values) -> Values:

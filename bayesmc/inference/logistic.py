@@ -1,94 +1,183 @@
-"""Multinomial logistic regression on one-hot terms, by Newton's method."""
+"""Multinomial logistic regression on a sparse design, by Newton's method."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayesmc.arrays import Bools, Floats, logsumexp
+from bayesmc.arrays import Bools, Floats, Ints, blocks, logsumexp
+from bayesmc.parallel import thread_map
 
 # The maximum can lie at infinity, where many fits tie. This ridge picks the smallest of them.
 RIDGE = 1e-8
-# The Hessian is built whole up to this many coefficients and multiplications.
+# A ridge that holds a coefficient at 0.
+FIXED = 1e30
+# NumPy builds the Hessian whole up to this many coefficients and multiplications.
 _DENSE_SIZE, _DENSE_WORK = 1500, 3e8
+# Up to this many coefficients, splitting the Hessian into blocks costs more than it saves.
+_ONE_BLOCK = 200
+# On more rows, a compiled loop builds it while a row takes at most this many multiplications.
+_ROW_WORK = 5000
 # Far from the maximum, Newton's step for a rare class overshoots by orders of magnitude.
 _LONGEST_STEP = 8
+# Many rows are first fitted at this stride, if that leaves this many for each coefficient.
+_STRIDE, _ROWS_EACH = 16, 200
+# The entries of `counts` that one thread takes at a time.
+_BLOCK = 2**18
 
 
-def fit_logistic(design: Any, counts: Floats, allowed: Bools) -> Floats:
+def fit_logistic(
+    design: Any, counts: Floats, allowed: Bools, ridge: Any = RIDGE, start: Floats | None = None
+) -> Floats:
     """The coefficients [term, class] that maximise Σ counts · log softmax(design @ coefficients).
 
-    `design` is sparse [row, term], and `counts` and `allowed` are [row, class].
+    `design` is sparse [row, term], and `counts` and `allowed` are [row, class]. `ridge` is the
+    precision of a normal prior, for all the coefficients or for each.
     """
+    shape = design.shape[1], counts.shape[1]
+    size = shape[0] * shape[1]
+    if len(counts) > _STRIDE * _ROWS_EACH * size and counts.size > _BLOCK:
+        # A part of the rows leads most of the way. A firmer ridge stops it where they are few.
+        part = design[::_STRIDE], counts[::_STRIDE], allowed[::_STRIDE]
+        start = fit_logistic(*part, np.maximum(ridge, 1 / _STRIDE), start)
+    is_small = size <= _DENSE_SIZE and len(counts) * size**2 <= _DENSE_WORK and counts.size < _BLOCK
+    problem = (_Small if is_small else _Large)(
+        design, counts, allowed, np.broadcast_to(ridge, shape)
+    )
     # The products are too small for BLAS's threads, which spin when the cores are shared.
     with threadpool_limits(1):
-        return _newton(design, counts, allowed)
+        return _newton(problem, np.zeros(shape) if start is None else start)
 
 
-def _newton(design: Any, counts: Floats, allowed: Bools) -> Floats:
-    totals, gather = counts.sum(axis=1, keepdims=True), design.T.tocsr()
-    barrier = None if allowed.all() else np.where(allowed, 0, -np.inf)
-    seen = np.flatnonzero(counts)
-    observed, weights = gather @ counts, counts.ravel()[seen]
+def _newton(problem: "_Small", theta: Floats) -> Floats:
+    def evaluate(theta: Floats) -> tuple[float, Floats, Floats]:
+        value, expected, chances = problem.evaluate(theta)
+        gradient = problem.observed - expected - problem.ridge * theta
+        return value - (problem.ridge * theta**2).sum() / 2, gradient, chances
 
-    def evaluate(theta: Floats) -> tuple[float, Floats]:
-        logits = design @ theta
-        if barrier is not None:
-            logits += barrier
-        logits -= logsumexp(logits)
-        value = weights @ logits.ravel()[seen] - RIDGE / 2 * (theta**2).sum()
-        return value, np.exp(logits, out=logits)
-
-    theta = np.zeros_like(observed)
-    value, chances = evaluate(theta)
-    small = theta.size <= _DENSE_SIZE and len(counts) * theta.size**2 <= _DENSE_WORK
-    solve = _solve_dense if small else _solve_iteratively
+    value, gradient, chances = evaluate(theta)
     for _ in range(200):
-        gradient = observed - gather @ (totals * chances) - RIDGE * theta
-        direction = solve(design, gather, totals, chances, gradient)
-        promised = float((gradient * direction).sum())
-        if promised < (1e-9 if small else 1e-5) + 1e-15 * abs(value):
+        direction = problem.solve(chances, gradient)
+        if (gradient * direction).sum() < problem.tolerance + 1e-15 * abs(value):
             break
         length = min(1, _LONGEST_STEP / np.abs(direction).max())
         while (trial := evaluate(theta + length * direction))[0] < value and length > 1e-9:
             length /= 2
         if trial[0] <= value:
             break
-        theta, (value, chances) = theta + length * direction, trial
+        theta, (value, gradient, chances) = theta + length * direction, trial
     return theta
 
 
-def _solve_dense(design: Any, gather: Any, totals: Floats, p: Floats, gradient: Floats) -> Floats:
-    terms, (n_terms, n_classes) = design.toarray(), gradient.shape
-    spread = (terms[:, :, None] * (np.sqrt(totals) * p)[:, None, :]).reshape(len(p), -1)
-    hessian = -(spread.T @ spread).reshape(n_terms, n_classes, n_terms, n_classes)
-    for j in range(n_classes):
-        hessian[:, j, :, j] += terms.T @ (totals * p[:, [j]] * terms)
-    hessian = hessian.reshape(gradient.size, -1)
-    # On huge counts, rounding in the Hessian would swamp the ridge alone.
-    hessian[np.diag_indices(gradient.size)] += RIDGE + 1e-14 * (gather @ (totals * p)).ravel()
-    return np.linalg.solve(hessian, gradient.ravel()).reshape(gradient.shape)
+class _Small:
+    """A regression's likelihood and Newton step, in NumPy."""
+
+    tolerance = 1e-9  # on twice the gain that a step promises
+
+    def __init__(self, design: Any, counts: Floats, allowed: Bools, ridge: Floats) -> None:
+        self.design, self.counts, self.allowed, self.ridge = design, counts, allowed, ridge
+        self.totals, self.observed = np.einsum("rc->r", counts), design.T @ counts
+
+    @cached_property
+    def terms(self) -> Floats:
+        return self.design.toarray()
+
+    def evaluate(self, theta: Floats) -> tuple[float, Floats, Floats]:
+        """The log-likelihood, the expected counts [term, class] and the chances [row, class]."""
+        logits = np.where(self.allowed, self.terms @ theta, -np.inf)
+        logits -= logsumexp(logits)
+        chances, seen = np.exp(logits), self.counts > 0
+        expected = self.terms.T @ (self.totals[:, None] * chances)
+        return float(self.counts[seen] @ logits[seen]), expected, chances
+
+    def hessian(self, p: Floats) -> Floats:
+        """The negative Hessian [term, class, term, class] of the log-likelihood."""
+        terms, totals = self.terms, self.totals[:, None]
+        spread = (terms[:, :, None] * (np.sqrt(totals) * p)[:, None, :]).reshape(len(p), -1)
+        hessian = -(spread.T @ spread).reshape(2 * self.ridge.shape)
+        for j in range(p.shape[1]):
+            hessian[:, j, :, j] += terms.T @ (totals * p[:, [j]] * terms)
+        return hessian
+
+    def solve(self, p: Floats, gradient: Floats) -> Floats:
+        hessian = self.hessian(p).reshape(gradient.size, -1)
+        # On huge counts, rounding in the Hessian would swamp the ridge alone.
+        rounding = 1e-14 * abs(self.observed).sum(axis=1, keepdims=True)
+        hessian[np.diag_indices(gradient.size)] += (self.ridge + rounding).ravel()
+        step, slopes = np.empty(gradient.size), gradient.ravel()
+        for block in self.blocks:
+            step[block] = np.linalg.solve(hessian[np.ix_(block, block)], slopes[block])
+        return step.reshape(gradient.shape)
+
+    @cached_property
+    def blocks(self) -> list[Ints]:
+        """The coefficients of each set of terms that share no row with the others."""
+        from scipy.sparse.csgraph import connected_components
+
+        places = np.arange(self.ridge.size).reshape(self.ridge.shape)
+        if places.size <= _ONE_BLOCK:
+            return [places.ravel()]
+        n, labels = connected_components(abs(self.design.T) @ abs(self.design), directed=False)
+        return [places[labels == label].ravel() for label in range(n)]
 
 
-def _solve_iteratively(
-    design: Any, gather: Any, totals: Floats, p: Floats, gradient: Floats
-) -> Floats:
-    from scipy.sparse.linalg import LinearOperator, cg
+class _Large(_Small):
+    """The same in compiled loops, on every core. A large step is found by conjugate gradients."""
 
-    from bayesmc.inference.logistic_kernel import hessian_times
+    tolerance = 1e-5
 
-    expected = totals * p
-    # Damping that fades with the gradient keeps the system well conditioned early on.
-    damping = RIDGE + 1e-3 * np.abs(gradient).mean()
-    diagonal = (gather @ (expected * (1 - p))).ravel() + damping
+    @cached_property
+    def chances(self) -> Floats:
+        """Every evaluation overwrites them, since fresh memory costs more than the sums do."""
+        return np.empty(self.counts.shape)
 
-    def times(vector: Floats) -> Floats:
-        change = vector.reshape(gradient.shape)
-        product = hessian_times(design.indptr, design.indices, totals[:, 0], p, change)
-        return product.ravel() + damping * vector
+    def _over_rows(self, loop: Callable[..., Any], p: Floats, *more: Any) -> list[Any]:
+        """`loop` on each block of rows. An argument in `more` may be a function of the block."""
+        design = self.design
 
-    size = (gradient.size, gradient.size)
-    operator = LinearOperator(size, times, dtype=float)
-    scaling = LinearOperator(size, lambda vector: vector / diagonal, dtype=float)
-    found = cg(operator, gradient.ravel(), rtol=0.05, maxiter=100, M=scaling)[0]
-    return found.reshape(gradient.shape)
+        def run(part: slice) -> Any:
+            rows = design.indptr[part.start : part.stop + 1], design.indices, design.data
+            own = (each(part) if callable(each) else each for each in more)
+            return loop(*rows, self.totals[part], p[part], *own)
+
+        return thread_map(run, blocks(len(p), p.shape[1], max(_BLOCK, p.size // 32)))
+
+    def evaluate(self, theta: Floats) -> tuple[float, Floats, Floats]:
+        from bayesmc.inference.logistic_kernel import softmax_rows
+
+        parts = self._over_rows(softmax_rows, self.chances, self.allowed.__getitem__, theta)
+        log_total, expected = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+        return float((self.observed * theta).sum() - log_total), expected, self.chances
+
+    def hessian(self, p: Floats) -> Floats:
+        from bayesmc.inference.logistic_kernel import hessian_blocks
+
+        n_terms, n_classes = self.ridge.shape
+        lower = np.sum(self._over_rows(hessian_blocks, p, n_terms), axis=0)
+        whole = lower + lower.swapaxes(0, 1) * (1 - np.eye(n_terms))[..., None]
+        return whole.reshape(n_terms, n_terms, n_classes, n_classes).swapaxes(1, 2)
+
+    def solve(self, p: Floats, gradient: Floats) -> Floats:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        from bayesmc.inference.logistic_kernel import hessian_times
+
+        row_work = (self.design.nnz / len(p) * p.shape[1]) ** 2 / 2
+        if gradient.size <= _DENSE_SIZE and row_work <= _ROW_WORK:
+            return super().solve(p, gradient)
+        # Damping that fades with the gradient keeps the system well conditioned early on.
+        damping = self.ridge + 1e-3 * np.abs(gradient * (self.ridge < FIXED)).mean()
+        diagonal = self.design.power(2).T @ (self.totals[:, None] * p * (1 - p)) + damping
+
+        def times(vector: Floats) -> Floats:
+            change = vector.reshape(gradient.shape)
+            product = np.sum(self._over_rows(hessian_times, p, change), axis=0)
+            return ((product + damping * change) * is_free).ravel()
+
+        size, is_free = (gradient.size, gradient.size), self.ridge < FIXED
+        operator = LinearOperator(size, times, dtype=float)
+        scaling = LinearOperator(size, lambda vector: vector / diagonal.ravel(), dtype=float)
+        found = cg(operator, (gradient * is_free).ravel(), rtol=0.05, maxiter=100, M=scaling)[0]
+        return found.reshape(gradient.shape)

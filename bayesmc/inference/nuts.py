@@ -13,7 +13,7 @@ from pymc.initial_point import make_initial_point_fn
 
 from bayesmc.inference.compiled.sampler import compile_at_modes
 from bayesmc.inference.draws import Draws, Sampling, Values
-from bayesmc.inference.graph import deterministics, dirichlet_priors
+from bayesmc.inference.graph import Priors, deterministics
 from bayesmc.parallel import cores, in_thread
 from bayesmc.progress import progress
 
@@ -26,15 +26,18 @@ _COMPILING = Lock()
 def nuts(name: str, model: pm.Model, starts: list[Values], sampling: Sampling) -> Draws:
     """Draws of the model's free variables and deterministics.
 
-    If every free variable is a fixed Dirichlet and the likelihood is a potential, the density is
-    whitened at the modes above `starts`. Any other model is compiled by nutpie in the usual way.
+    If every free variable is a fixed Dirichlet, or beside one a fixed normal about 0, and the
+    likelihood is a potential, the density is whitened at the modes above `starts`. Any other model
+    is compiled by nutpie in the usual way.
     """
-    priors = dirichlet_priors(model)
-    is_known = len(priors) == len(model.basic_RVs) and bool(model.potentials)
-    if is_known and all(prior.shape[-1] == 1 for prior in priors.values()):
+    priors = Priors.of(model)
+    is_known = len(priors.both) == len(model.basic_RVs) and bool(
+        priors.dirichlet and model.potentials
+    )
+    if is_known and not priors.normal and all(a.shape[-1] == 1 for a in priors.dirichlet.values()):
         # A row of one entry leaves nothing to draw.
         size = sampling.chains * sampling.draws
-        values = {name: np.ones((size, *prior.shape)) for name, prior in priors.items()}
+        values = {name: np.ones((size, *prior.shape)) for name, prior in priors.dirichlet.items()}
         values |= deterministics(model, values)
         return Draws("exact", sampling.shape, values, seed=sampling.seed)
     if is_known:
@@ -66,7 +69,8 @@ def nuts(name: str, model: pm.Model, starts: list[Values], sampling: Sampling) -
         values[variable.name] = flat.reshape(len(flat), *targets[0].shapes[variable.name])
     if is_known:
         # An entry that underflowed to 0 would have no logarithm.
-        values = {name: np.maximum(value, 1e-300, out=value) for name, value in values.items()}
+        for name in priors.dirichlet:
+            np.maximum(values[name], 1e-300, out=values[name])
         values |= deterministics(model, values)
     stats = {new: np.stack(kept(statistics, old))[:, :, 0, 0] for old, new in _STATS.items()}
     stats["diverging"] = np.stack(kept(statistics, "diverging")).any(axis=(2, 3))

@@ -14,6 +14,8 @@ from bayesmc.inference.convergence import ConvergenceWarning, Diagnostics
 from bayesmc.inference.draws import Sampling, Values
 from bayesmc.inference.formula import Contexts
 from bayesmc.models import registry
+from bayesmc.models.covariates.estimator import CovariateEstimator
+from bayesmc.models.covariates.formula import as_covariates, read_formula
 from bayesmc.models.estimator import Estimator
 from bayesmc.models.row_prior import RowPrior
 from bayesmc.models.settings import as_text, defaults
@@ -40,6 +42,8 @@ class Model:
     ----------
     order, lags
         The next state depends on the last `order` states, or on those at `lags`.
+    covariates
+        A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
 
     Attributes
     ----------
@@ -48,7 +52,7 @@ class Model:
     unit
         What the likelihood has a term for, and LOO leaves out: "transition" or "sequence".
     groups
-        The groupings that the next state depends on.
+        The groupings that each have their own rows.
     absorbing, forbidden
         The structural zeros, in a family that takes them.
 
@@ -59,7 +63,7 @@ class Model:
     (True, 'MTD(lags=[1,2,24])', 24)
     """
 
-    parameters: ClassVar[dict[str, tuple[str, ...]]] = {}
+    parameters: dict[str, tuple[str, ...]] = {}
     unit: ClassVar[str] = "transition"
     groups: tuple[str, ...] = ()
     absorbing: tuple[Any, ...] = ()
@@ -71,9 +75,14 @@ class Model:
             # A parent's optimiser and predictor were written for its own formula.
             cls.estimator = Model.estimator  # type: ignore[method-assign]
 
-    def __init__(self, order: int | None = None, *, lags: Any = None) -> None:
+    def __init__(
+        self, order: int | None = None, *, lags: Any = None, covariates: Any = None
+    ) -> None:
         self.lags = lags_from(order, lags)
         self.order = max(self.lags, default=0)
+        self.covariates = as_covariates(covariates)
+        if self.covariates:
+            self.parameters = self.parameters | {"coefficients": ("move", "term")}
 
     # What a family declares.
 
@@ -144,7 +153,7 @@ class Model:
         >>> model.estimator(model.count("aabab")).sample_methods
         ('exact', 'nuts')
         """
-        return Estimator(self, counts)
+        return (CovariateEstimator if self.covariates else Estimator)(self, counts)
 
     def _priors(self, rows: RowPrior) -> Values:
         """The Dirichlet priors that `build` and an estimator without PyMC share."""
@@ -155,7 +164,13 @@ class Model:
     @property
     def keys(self) -> tuple[Key, ...]:
         """What the data are counted by: groupings, then lags from the oldest."""
-        return ordered_keys([*self.groups, *self.lags])
+        return ordered_keys([*self.groupings, *self.lags])
+
+    @property
+    def groupings(self) -> tuple[str, ...]:
+        """All that the next state depends on beside the lags: `groups`, and then covariates."""
+        columns = read_formula(self.covariates).keys if self.covariates else ()
+        return tuple(dict.fromkeys([*self.groups, *columns]))
 
     @property
     def settings(self) -> dict[str, Any]:

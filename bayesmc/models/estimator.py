@@ -16,6 +16,7 @@ from bayesmc.errors import InputError, one_of
 from bayesmc.inference.convergence import Diagnostics, diagnose
 from bayesmc.inference.draws import Draws, Sampling, Values, point_estimate
 from bayesmc.inference.em import major_modes
+from bayesmc.models.default_prior import LEAST_FOR_NUTS
 from bayesmc.models.formula_predictor import FormulaPredictor
 from bayesmc.models.row_predictors import ConjugatePredictor
 from bayesmc.models.row_prior import RowPrior, Scale
@@ -55,7 +56,9 @@ class Estimator:
     sample_methods: tuple[str, ...] = ("nuts",)
     n_random_starts: ClassVar[int] = 3  # of pm.find_MAP
     # Whether the family's `concentration` is the prior of every row.
-    takes_concentration: ClassVar[bool] = False
+    takes_concentration: bool = False
+    # Below this concentration NUTS is slow, and may diverge.
+    least_for_nuts: ClassVar[float] = LEAST_FOR_NUTS
     # What the data chose for the prior; see `scaled`.
     scale: Scale = ()
 
@@ -71,7 +74,7 @@ class Estimator:
     @cached_property
     def context_counts(self) -> Counts:
         """The counts by context, pooled over any sequences that the likelihood keeps apart."""
-        return self.counts.project(ordered_keys([*self.model.groups, *self.counts.lags]))[0]
+        return self.counts.project(ordered_keys([*self.model.groupings, *self.counts.lags]))[0]
 
     def coords(self, dims: Iterable[str]) -> dict[str, Any]:
         """The labels along those of `dims` that are known without PyMC."""

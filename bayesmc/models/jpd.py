@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesmc.arrays import Ints, check_size, log, logsumexp, normalised
+from bayesmc.arrays import Ints, check_size, log, normalised
 from bayesmc.data.counts import Counts
 from bayesmc.errors import InputError, whole_number
 from bayesmc.inference.draws import Draws, Values, point_estimate
 from bayesmc.inference.em import FLOOR
 from bayesmc.inference.formula import Contexts, LagTerms, one_hot
-from bayesmc.inference.logistic import fit_logistic
 from bayesmc.models.base import Model
 from bayesmc.models.default_prior import LEAST_FOR_NUTS, best_concentration
 from bayesmc.models.estimator import Estimator, Modes
+from bayesmc.models.log_linear import log_linear_mode
 from bayesmc.models.row_prior import RowPrior, Scale
 from bayesmc.models.settings import as_concentration, as_zeros, broadcast_concentration, check_lags
 from bayesmc.results.predictor import Predictor
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 DIMS = ("lag", "from_state", "to_state")
 SCHEDULE = "1/(t+1)"
-# The exponential of anything less would underflow to 0.
-LEAST_LOG = -690
 
 
 class JPD(Model):
@@ -46,6 +44,8 @@ class JPD(Model):
         likelihood, and `sample` takes it from the data.
     absorbing, forbidden
         States that are never left; and pairs (from, to) that never occur, or "repeats".
+    covariates
+        A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
 
     Examples
     --------
@@ -64,8 +64,9 @@ class JPD(Model):
         concentration: Any = None,
         absorbing: Any = (),
         forbidden: Any = (),
+        covariates: Any = None,
     ) -> None:
-        super().__init__(order, lags=lags)
+        super().__init__(order, lags=lags, covariates=covariates)
         check_lags(self, lags, concentration)
         self.concentration = as_concentration(concentration)
         self.absorbing, self.forbidden = as_zeros(absorbing, forbidden)
@@ -93,6 +94,8 @@ class JPD(Model):
         return {"transition": prior}
 
     def estimator(self, counts: Counts) -> Estimator:
+        if self.covariates:
+            return super().estimator(counts)
         return JPDEstimator(self, counts)
 
 
@@ -129,19 +132,8 @@ class JPDEstimator(Estimator):
         return Contexts(self.counts, self.counts.contexts).lagged
 
     def modes(self, extra: float = 0.0) -> Modes:
-        """The one maximum: the model is a logistic regression, concave in log transition."""
-        from scipy.sparse import eye_array, vstack
-
-        prior, lagged = self.priors["transition"], self._lagged
-        design, observed = one_hot(lagged, self.space.n_from), self.counts.dense()
-        allowed = (prior[0] > 0)[lagged[:, 0]]
-        rows = prior.reshape(-1, self.space.n_to)
-        if (pseudo := (rows + extra - 1) * (rows > 0)).any():
-            # A Dirichlet prior is pseudo-counts in contexts that each read one row alone.
-            design = vstack([design, eye_array(len(pseudo))], format="csr")
-            observed, allowed = np.vstack([observed, pseudo]), np.vstack([allowed, rows > 0])
-        theta = fit_logistic(design, observed, allowed).reshape(prior.shape)
-        return [(0.0, {"transition": np.exp(np.maximum(theta - logsumexp(theta), LEAST_LOG))})]
+        prior, observed = self.priors["transition"], self.counts.dense()
+        return [(0.0, {"transition": log_linear_mode(prior, self._lagged, observed, extra)[0]})]
 
     def estimate(self, method: str, **options: Any) -> Draws:
         return self._learning_rule(**options) if method == "paper" else super().estimate(method)

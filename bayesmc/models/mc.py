@@ -53,6 +53,8 @@ class MC(Model):
         The default prior centres each group's row on the pooled one, and "none" keeps groups apart.
         "partial" is the full hierarchy, with `shared` rows and a learned `strength`;
         `concentration` is then the prior of the shared rows.
+    covariates
+        A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
 
     Examples
     --------
@@ -75,8 +77,9 @@ class MC(Model):
         forbidden: Any = (),
         by: Any = (),
         pooling: str | None = None,
+        covariates: Any = None,
     ) -> None:
-        super().__init__(order, lags=lags)
+        super().__init__(order, lags=lags, covariates=covariates)
         check_lags(self, lags, concentration, least=0)
         self.concentration = as_concentration(concentration, learnable=True)
         self.absorbing, self.forbidden = as_zeros(absorbing, forbidden)
@@ -87,6 +90,8 @@ class MC(Model):
             raise InputError('pooling="partial" needs groups to pool: give by= too.')
         self.pooling = pooling
         self._learns_prior = pooling == "partial" or self.concentration == "learn"
+        if self._learns_prior and self.covariates:
+            raise InputError('Covariates go with a fixed prior: leave out "learn" and "partial".')
 
     def build(self, data: Any) -> "pm.Model":
         import pymc as pm
@@ -94,7 +99,7 @@ class MC(Model):
         from bayesmc.models.observations import with_zeros
 
         with pm.Model(coords=data.coords) as model:
-            prior = data.row_prior.at_fitted()
+            prior = data.row_prior.at_fitted() if self._learns_prior else data.priors["transition"]
             if self._learns_prior and data.learns_concentration:
                 prior = pm.LogNormal("concentration", 0, SPREAD) * prior
             if self.pooling == "partial":
@@ -116,6 +121,8 @@ class MC(Model):
         return LagTerms("sum", transition[..., None, :, :], own_row[:, None])
 
     def estimator(self, counts: Counts) -> Estimator:
+        if self.covariates:
+            return super().estimator(counts)
         if self._learns_prior:
             return HierarchyEstimator(self, counts, self._parent_levels)
         return MCEstimator(self, counts)
@@ -140,6 +147,7 @@ class MCEstimator(Estimator):
     sample_methods = ("exact", "nuts")
     n_random_starts = 0
     takes_concentration = True
+    least_for_nuts = 0.1
 
     @cached_property
     def row_prior(self) -> RowPrior:

@@ -39,6 +39,8 @@ class MTD(Model):
     negative_weights
         Let weights be negative, as far as every context's probabilities stay in [0, 1]. This
         model has a MAP and no posterior.
+    covariates
+        A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
 
     Examples
     --------
@@ -57,8 +59,9 @@ class MTD(Model):
         weight_concentration: Any = 1.0,
         sparse: bool = False,
         negative_weights: bool = False,
+        covariates: Any = None,
     ) -> None:
-        super().__init__(order, lags=lags)
+        super().__init__(order, lags=lags, covariates=covariates)
         check_lags(self, lags, concentration, weight_concentration)
         self.concentration = as_concentration(concentration)
         self.weight_concentration = as_weight_concentration(weight_concentration)
@@ -70,6 +73,8 @@ class MTD(Model):
                 "sparse, negative_weights and weight_concentration each say what the lag weights "
                 "can be. Give one of them."
             )
+        if self.negative_weights and self.covariates:
+            raise InputError("Covariates tilt probabilities, and do not go with negative_weights.")
 
     def build(self, data: "Observations") -> "pm.Model":
         import pymc as pm
@@ -93,4 +98,6 @@ class MTD(Model):
         }
 
     def estimator(self, counts: Counts) -> Estimator:
+        if self.covariates:
+            return super().estimator(counts)
         return (SignedMTDEstimator if self.negative_weights else MTDEstimator)(self, counts)

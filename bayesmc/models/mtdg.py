@@ -38,6 +38,8 @@ class MTDg(Model):
         The lags 1 to `order`, or the given `lags`.
     concentration, weight_concentration
         As for `MTD`.
+    covariates
+        A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
 
     Examples
     --------
@@ -54,8 +56,9 @@ class MTDg(Model):
         lags: Any = None,
         concentration: Any = None,
         weight_concentration: Any = 1.0,
+        covariates: Any = None,
     ) -> None:
-        super().__init__(order, lags=lags)
+        super().__init__(order, lags=lags, covariates=covariates)
         check_lags(self, lags, concentration, weight_concentration)
         self.concentration = as_concentration(concentration)
         self.weight_concentration = as_weight_concentration(weight_concentration)
@@ -84,4 +87,6 @@ class MTDg(Model):
         }
 
     def estimator(self, counts: Counts) -> Estimator:
+        if self.covariates:
+            return super().estimator(counts)
         return MTDgEstimator(self, counts)

@@ -12,7 +12,10 @@ from bayesmc.errors import InputError
 from bayesmc.models.base import Model
 from bayesmc.models.registry import FAMILIES
 
-_EXAMPLES = "Models are named like MC1, MTD2, JPD3, MC1(by=position) or MTD(lags=[1,2,24])."
+_EXAMPLES = (
+    "Models are named like MC1, MTD2, JPD3, MC1(by=position), MTD(lags=[1,2,24]) or "
+    "MC1(covariates='male + age')."
+)
 
 
 class Spelling(NamedTuple):
@@ -76,7 +79,7 @@ def read_names(text: str) -> list[Spelling]:
         return [_spelling(node) for node in (tree.elts if isinstance(tree, ast.Tuple) else [tree])]
     except InputError:
         raise
-    except (SyntaxError, ValueError, TypeError):
+    except (SyntaxError, ValueError, TypeError, RecursionError):
         raise InputError(f"Cannot read the model name {text!r}. {_EXAMPLES}") from None
 
 
@@ -84,7 +87,9 @@ def _spelling(node: ast.expr) -> Spelling:
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     family, order = _family(ast.unparse(call.func))
     given = [_spelling(a) if isinstance(a, ast.Name | ast.Call) else _value(a) for a in call.args]
-    keywords = {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
+    keywords = {
+        str(k.arg): (_formula if k.arg == "covariates" else _value)(k.value) for k in call.keywords
+    }
     return Spelling(
         family, dict(**signature(family).bind_partial(*given).arguments, **order, **keywords)
     )
@@ -101,6 +106,11 @@ def _family(word: str) -> tuple[Any, dict[str, int]]:
     hint = f" Did you mean {FAMILIES[near[0]].__name__}{word[len(stem) :]}?" if near else ""
     names = ", ".join(family.__name__ for family in FAMILIES.values())
     raise InputError(f"Unknown model {word!r}: the families are {names}.{hint} {_EXAMPLES}")
+
+
+def _formula(node: ast.expr) -> Any:
+    """A formula needs no quotes if Python could read it."""
+    return _value(node) if isinstance(node, ast.Constant | ast.List) else ast.unparse(node)
 
 
 def _value(node: ast.expr) -> Any:

@@ -99,8 +99,12 @@ class Observations:
         """In plain PyTensor, which any backend runs."""
         rows, targets = self._scored
         pm.modelcontext(None).add_coord("observation", np.arange(len(rows)))
-        probs = pt.exp(self._terms(params).log_probs(pt))
-        pm.Categorical("state", probs[rows], observed=targets.astype(int), dims="observation")
+        probs = self._probs(params)[rows]
+        pm.Categorical("state", probs, observed=targets.astype(int), dims="observation")
+
+    def _probs(self, params: Values) -> Any:
+        """P(next state) [context, to_state]."""
+        return pt.exp(self._terms(params).log_probs(pt))
 
     @cached_property
     def _scored(self) -> tuple[Ints, Ints]:
@@ -137,16 +141,19 @@ class Observations:
 
 
 def cell_log_likelihood(terms: LagTerms, counts: Any) -> Any:
-    """The log-likelihood of `counts`. They are `pm.Data`, so that it compiles once for any data."""
-    indexes = {"rows": terms.rows, "context": counts.row, "target": counts.target}
+    logs = cell_log_probs(terms, counts.row, counts.target)
+    return (pm.Data("state_count", counts.weight.astype(float)) * logs).sum()
+
+
+def cell_log_probs(terms: LagTerms, context: Ints, target: Ints) -> Any:
+    """Of each cell [cell]. The indexes are `pm.Data`, so that it compiles once for any data."""
+    indexes = {"rows": terms.rows, "context": context, "target": target}
     data = [
         pm.Data(f"state_{n}", index.astype(np.int32, order="C")) for n, index in indexes.items()
     ]
     if terms.combine == "sum":
-        logs = pt.log(_SUM(terms.table, *data))
-    else:
-        logs = _PRODUCT(terms.table, *data)
-    return (pm.Data("state_count", counts.weight.astype(float)) * logs).sum()
+        return pt.log(_SUM(terms.table, *data))
+    return _PRODUCT(terms.table, *data)
 
 
 def with_zeros(name: str, rows: Any, allowed: Bools | None, dims: tuple[str, ...]) -> Any:

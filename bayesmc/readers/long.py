@@ -9,8 +9,9 @@ import pandas as pd
 from bayesmc.arrays import Bools, Ints, ranges
 from bayesmc.data.calendar import Calendar, fields
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.windows import POSITION
 from bayesmc.errors import InputError
-from bayesmc.readers.cells import by_blocks, first_row, frequencies, survey_weights
+from bayesmc.readers.cells import by_blocks, first_row, frequencies, name_key, survey_weights
 from bayesmc.readers.columns import grouping
 from bayesmc.readers.gaps import with_gaps
 from bayesmc.readers.grid import EVENTS, OFF_GRID, Grid, Jumps, find_grid, pauses
@@ -169,12 +170,19 @@ class Long:
 
     def _keep(self, data: Sequences, name: str) -> None:
         values = grouping(self.table.frame[name], self.table.typed, self.options)[self.order]
+        if name_key(name) == POSITION and self._counts_rows(values):
+            return
         flat = values.codes if isinstance(values, pd.Categorical) else values
         comparable = isinstance(flat, np.ndarray) and flat.dtype != object
         if comparable and len(data) > 1 and not ((flat[1:] != flat[:-1]) & self.within).any():
             data.per_sequence[name] = values[self.offsets[:-1]]
         else:
             data.per_position[name] = values
+
+    def _counts_rows(self, values: Any) -> bool:
+        """Whether `values` [row] only number the rows of each sequence, as the position does."""
+        steps = np.diff(pd.to_numeric(np.asarray(values), errors="coerce"))
+        return bool((steps[self.within] == 1).all())
 
     def _timed(self, data: Sequences, times: Times, step: Any) -> Sequences:
         """`data` with its times and their calendar, and with gaps if the grid has holes."""
@@ -193,9 +201,11 @@ class Long:
             n_single = n_intervals - len(jumps.rows)
             self.timeline = Timeline(grid, first, last, n_rows, data.n_gaps, n_intervals, n_single)
         derived, calendar = self._calendar(times, grid or Grid(0))
+        if name_key(name) != POSITION:
+            derived[name] = times.values
         return data.replace(
             times=times.values,
-            per_position=data.per_position | derived | {name: times.values},
+            per_position=data.per_position | derived,
             calendar=calendar,
             lacks_grid=grid is None and step is None and n_intervals > 0,
         )

@@ -69,8 +69,8 @@ class CountMerger:
     def _note(self, chunk: PartialCounts, goes_on: bool) -> None:
         self.states.add(chunk.states)
         for key, labels in chunk.levels.items():
-            if isinstance(labels, tuple):
-                self.levels[key].add(labels)
+            if not isinstance(labels, range):
+                self.levels[key].add(tuple(map(plain, labels)))
         self.n_values += chunk.n_values
         if chunk.timeline is not None:
             self.n_rows += chunk.timeline.n_rows

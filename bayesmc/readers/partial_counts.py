@@ -18,7 +18,7 @@ from bayesmc.data.counts import Counts, Levels
 from bayesmc.data.endings import with_chosen_markers
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING, StateSpace, is_missing
-from bayesmc.data.windows import POSITION, SEQUENCE, Key, Windows, column_of, reads_column
+from bayesmc.data.windows import DURATION, POSITION, SEQUENCE, Key, Windows, column_of, reads_column
 from bayesmc.errors import InputError
 from bayesmc.readers.chunks import Chunk, Raw, as_chunk
 from bayesmc.readers.ids import id_texts
@@ -54,7 +54,8 @@ class Plan:
 
     @property
     def columns(self) -> list[str]:
-        return list({column_of(key): None for key in self.by if reads_column(key)})
+        """A duration is counted in chunks only if it is a column."""
+        return list({column_of(k): None for k in self.by if reads_column(k) or k == DURATION})
 
     @property
     def reach(self) -> int:
@@ -153,9 +154,13 @@ class PartialCounts:
 
 def count_chunk(raw: Raw, plan: Plan) -> PartialCounts | None:
     """Count what can be counted inside a chunk; None if it is empty."""
-    chunk = as_chunk(raw, plan.options, tuple(plan.columns))
+    chunk = as_chunk(raw, plan.options, (*plan.columns, *{POSITION}.intersection(plan.by)))
     if chunk is None:
         return None
+    if POSITION in plan.by and chunk.data.has_column(POSITION):
+        raise InputError("A column called position is not counted in chunks. Rename it.")
+    if DURATION in plan.by and not chunk.data.has_column(DURATION):
+        raise InputError("Durations are not counted in chunks. Use bayesmc.read.")
     data = chunk.data.replace(space=StateSpace(chunk.labeller.keys(chunk.data.states)))
     plan = plan.settled_by(data)
     if chunk.open and SEQUENCE in plan.keys and (data.ids is None or data.frequency is not None):

@@ -1,14 +1,24 @@
 """The geometry of the page's charts, in percent of their frames, so that they fit any width."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil, floor, log10
+from math import ceil, exp, floor, isnan, log, log10
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayesmc.arrays import Floats
 from bayesmc.report.spread import Spread
+
+# The ticks of an axis of ratios are the first of these, with their inverses, that are few enough.
+_ROUND_RATIOS = (
+    (1, 1.25, 2, 4, 10, 20),
+    (1, 2, 5, 10, 20, 50, 100),
+    (1, 4, 20, 100),
+    (1, 10, 100, 1000),
+    (1, 100),
+)
+_MOST_RATIO = 1000
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,7 @@ class Scale:
     high: float
     marked: tuple[float, ...]
     logarithmic: bool = False
+    of_ratios: bool = False  # whether the values are logarithms, whose ticks show the ratios
 
     @classmethod
     def linear(cls, *values: Any) -> Self:
@@ -43,6 +54,17 @@ class Scale:
         powers = range(stride := ceil(digits / 4), digits + 1, stride)
         return cls(0, 1.3 * held.max(), (0, *(10.0**power for power in powers)), logarithmic=True)
 
+    @classmethod
+    def ratios(cls, *logs: Any) -> Self:
+        """An axis for the logarithms of ratios. It holds 1, and reaches at most 1,000 times."""
+        held = _finite([log(0.7), log(1.4), *logs]).clip(-log(_MOST_RATIO), log(_MOST_RATIO))
+        low, high = 1.08 * held.min(), 1.08 * held.max()
+        for ratios in _ROUND_RATIOS:
+            marked = [x for x in sorted({*np.log(ratios), *-np.log(ratios)}) if low <= x <= high]
+            if len(marked) <= 5:
+                break
+        return cls(low, high, tuple(marked), of_ratios=True)
+
     def __call__(self, values: Any) -> Any:
         """Where `values` lie, in percent."""
         warp = np.log1p if self.logarithmic else np.asarray
@@ -51,7 +73,8 @@ class Scale:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        return [(self(value), _tick_text(value)) for value in self.marked]
+        text = (lambda x: _tick_text(float(f"{exp(x):.2g}"))) if self.of_ratios else _tick_text
+        return [(self(value), text(value)) for value in self.marked]
 
 
 PROBABILITY = Scale(0, 1, (0, 0.5, 1))
@@ -126,15 +149,20 @@ class Curves:
         names: Sequence[str],
         lines: Floats,
         spread: Spread | None = None,
+        scale: Callable[..., Scale] = Scale.linear,
     ) -> Self:
-        """`lines` and the parts of `spread` are [name, point]."""
-        y = Scale.linear(lines, *(() if spread is None else (spread.low, spread.high)))
+        """`lines` and the parts of `spread` are [name, point], and NaN where there is none."""
+        y = scale(lines, *(() if spread is None else (spread.low, spread.high)))
         # A lone point is drawn across the frame.
         x = np.linspace(0, 100, max(2, len(points))).round(1).tolist()
 
         def path(values: Floats) -> list[str]:
             heights = y(np.broadcast_to(values, len(x)))
-            return [f"{across},{100 - up:.1f}" for across, up in zip(x, heights, strict=True)]
+            return [
+                f"{across},{100 - up:.1f}"
+                for across, up in zip(x, heights, strict=True)
+                if not isnan(up)
+            ]
 
         curves = []
         for i, name in enumerate(names):

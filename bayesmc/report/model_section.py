@@ -1,6 +1,7 @@
 """One model's part of the page: its fit against its posterior, and its predictive checks."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,14 +9,18 @@ import numpy as np
 from bayesmc.errors import InputError
 from bayesmc.report import chart_layout
 from bayesmc.report.chart_layout import PROBABILITY, Curves, Forest, Row, Scale
+from bayesmc.report.effects import EffectPanels
 from bayesmc.report.estimates import Estimates, Transitions, Weights
 from bayesmc.report.predictive import Check, Checker
+from bayesmc.report.spread import Spread
+from bayesmc.results.result import Result
 
 _ALL_CONTEXTS, _COMMONEST = 16, 8
 _NEXT_STATES = 6
 _DIFFERENCES = 6
 _WEIGHTS = 40
 _TRIPLES = 8
+_CURVES, _CURVE_POINTS = 4, 101
 
 
 class Card(NamedTuple):
@@ -57,6 +62,7 @@ class ModelSection:
     usual_gap: float  # the widest in the commonest context
     panels: dict[str, Panel]
     why_unchecked: str
+    effects: dict[str, Forest | Curves]  # by term or column
 
     @classmethod
     def of(cls, name: str, estimates: Estimates, checker: Checker | None) -> Self:
@@ -79,7 +85,10 @@ class ModelSection:
                 why_unchecked = str(refusal)
         panels = {kind: _panel(check) for kind, check in checks.items()}
         weights = _weights(estimates.weights) if estimates.weights else None
-        return cls(name, estimates, weights, cards, gaps, n_searched, usual, panels, why_unchecked)
+        effects = _effects(estimates.result) if estimates.result.model.covariates else {}
+        return cls(
+            name, estimates, weights, cards, gaps, n_searched, usual, panels, why_unchecked, effects
+        )
 
     @property
     def has_long_labels(self) -> bool:
@@ -122,6 +131,27 @@ def _weights(weights: Weights) -> Forest:
     labels = [f"{weights.dim} {weights.labels[i]}" for i in kept]
     lines = chart_layout.rows(scale, labels, [f"{w:z.3f}" for w in centre[kept]], point, spread)
     return Forest(scale, weights.title, lines)
+
+
+def _effects(result: Result) -> dict[str, Forest | Curves]:
+    terms, curves = EffectPanels(result, most_curves=_CURVES).all()
+    charts: dict[str, Forest | Curves] = {}
+    for term, moves, point, spread in terms:
+        scale, notes = (
+            Scale.ratios(point, spread),
+            [f"{ratio:.3g}" for ratio in np.exp(point.clip(max=700))],
+        )
+        lines = chart_layout.rows(scale, moves, notes, None if spread else point, spread)
+        charts[term] = Forest(scale, "odds ratio", lines)
+    for name, values, moves, point, spread in curves:
+        # The page spaces its points evenly.
+        is_whole = len(values) == values[-1] - values[0] + 1
+        grid = values if is_whole else np.linspace(values[0], values[-1], _CURVE_POINTS)
+        even = np.vectorize(partial(np.interp, grid, values), signature="(n)->(m)")
+        axes, points = (name, "odds, times those at the average"), [f"{x:.4g}" for x in grid]
+        bands = spread and Spread(*map(even, spread))
+        charts[f"Along {name}"] = Curves.of(axes, points, moves, even(point), bands, Scale.ratios)
+    return charts
 
 
 def _panel(check: Check) -> Panel:

@@ -91,7 +91,7 @@ class Checker:
         step = 1 if rows * space.n_to <= 10 * MOST_POSITIONS else 4 + space.n_to // 10
         self.most = max(100, MOST_POSITIONS // step)
         placed = any(
-            key == POSITION or period_length(key) for model in models for key in model.groups
+            key == POSITION or period_length(key) for model in models for key in model.groupings
         )
         self.data = part = subsample(data, self.most, np.random.default_rng(self.seed), placed)
         self.n_whole = int(data.state_counts.sum())

@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesmc.arrays import (
     ALL,
@@ -23,11 +24,20 @@ from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.group_chain import GroupChain
 from bayesmc.data.counts import Counts, sequences_like
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.states import label_index, listing, translate
-from bayesmc.data.windows import PERIOD, POSITION, SEQUENCE, Windows, period_length
+from bayesmc.data.states import MISSING, label_index, listing
+from bayesmc.data.windows import (
+    DURATION,
+    PERIOD,
+    POSITION,
+    SEQUENCE,
+    Windows,
+    column_of,
+    is_read_at_start,
+    period_length,
+)
 from bayesmc.errors import InputError
 from bayesmc.results.finishing import Finishing
-from bayesmc.results.groups import check_fitted, dated, levels_for, one_group
+from bayesmc.results.groups import check_fitted, dated, fitted_codes, levels_for
 from bayesmc.results.openings import Openings
 from bayesmc.results.overlap import fitted_lengths
 from bayesmc.results.predictor import VANISHING, Predictor
@@ -45,16 +55,21 @@ class FittedDynamics(Dynamics):
 
     def __init__(self, predictor: Predictor, data: Sequences | None = None) -> None:
         self.predictor, self.data, model = predictor, data, predictor.model
-        self.space, self.lags, self.groupings = predictor.space, model.lags, model.groups
+        self.space, self.lags, self.groupings = predictor.space, model.lags, model.groupings
         self.shape, self.weights = predictor.shape, predictor.component_weights
-        if POSITION in self.groupings:
-            self.n_positions = len(predictor.counts.levels[POSITION])
+        levels = predictor.counts.levels
+        if isinstance(levels.get(POSITION), range):
+            self.position = self.groupings.index(POSITION)
+            self.n_positions = len(levels[POSITION]) if POSITION in model.groups else None
+        if isinstance(levels.get(DURATION), range):
+            self.duration = self.groupings.index(DURATION)
+            self.longest_duration = predictor.longest_duration or len(levels[DURATION]) - 1
         self.numbers = np.arange(predictor.size)  # of the draws that are in use
         self.is_mid_sequence = self.has_unseen_steps = self.has_exact_zeros = False
-        self.is_steady, self.finishing = False, Finishing(predictor)
-        self.openings = Openings(predictor.counts, self.groupings)
+        self.is_steady = self.has_drawn_openings = False
+        self.finishing = Finishing(predictor)
+        self.openings = Openings(predictor.counts, model.groups)
         # Unless they are named, the period is the latest and the sequence is a new one.
-        levels = predictor.counts.levels
         self.default_groups = {n: len(levels[n]) - 1 for n in filter(period_length, self.groupings)}
         if SEQUENCE in self.groupings and predictor.covers_new(SEQUENCE):
             self.default_groups |= {SEQUENCE: -1}
@@ -66,11 +81,19 @@ class FittedDynamics(Dynamics):
     def chain_for(self, groups: Mapping[str, Any]) -> GroupChain:
         """The chain in the groups with these labels."""
         labels, time = dated(self.predictor, groups)
-        codes = one_group(self.predictor, labels)
+        codes = fitted_codes(self.predictor, labels)
+        paths = {name: path for name, path in codes.items() if np.ndim(path)}
+        for name, path in paths.items():
+            if not len(path) or self.groupings.index(name) in (self.position, self.duration):
+                raise InputError(f"{column_of(name)}= takes one value here, not this list.")
+            codes[name] = int(path[0])
         if codes.get(POSITION, 0) < 0:
             positions = listing(self.predictor.counts.levels[POSITION])
             raise InputError(f"That position was not fitted; choose among {positions}.")
-        return GroupChain(self, codes, time)
+        return GroupChain(self, codes, time, paths)
+
+    def is_read_at_start(self, grouping: str) -> bool:
+        return is_read_at_start(grouping, self.predictor.counts.calendar)
 
     def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:
         numbers = self.numbers[draws]
@@ -102,9 +125,10 @@ class FittedDynamics(Dynamics):
 
     def _leftovers(self, contexts: Ints, rows: Floats) -> Bools:
         """Which of an estimate's `rows` [n, to_state] stand for 0."""
-        counts = self.predictor.context_counts
+        predictor, contexts = self.predictor.without_covariates(contexts)
+        counts = predictor.context_counts
         places = counts.find(contexts)
-        if self.predictor.lag_terms(slice(1)) is None:
+        if predictor.lag_terms(slice(1)) is None:
             visits = counts.totals[places] * (places >= 0)
         else:
             # A row is put together from those of its states, whether or not it was seen.
@@ -118,7 +142,9 @@ class FittedDynamics(Dynamics):
         lags = tuple(lag for lag in self.lags if lag <= states.shape[1])
         contexts = np.hstack([groups, states[:, [-lag for lag in lags[::-1]]]])
         if not self.is_mid_sequence:
-            return self._first_steps(groups, states, contexts[:, len(self.groupings) :], lags)[None]
+            law = self._first_steps(groups, states, contexts[:, len(self.groupings) :], lags)
+            is_drawn = self.has_drawn_openings and not states.shape[1]
+            return self._drawn(law, groups, draws) if is_drawn else law[None]
         if not self.shape:
             return self.answer(mean_rows, contexts, lags)[None]
         return self.answer(lambda p, c: p.transition_probs(c, self.numbers[draws]), contexts, lags)
@@ -136,12 +162,25 @@ class FittedDynamics(Dynamics):
             spread = np.tile(normalised(totals), (len(states), 1))
         law = self.openings.next_state(groups, states, spread)
         if not states.shape[1]:
-            return law
+            return normalised(law * predictor.opening_factors(groups)[0])
         if self.moves is not None:
             law = law * self.moves[states[:, -1], : self.space.n_to]
             # The allowed moves may all lead to states that were never seen.
             law = normalised(np.where(law.any(1, keepdims=True), law, self._lifted(law, states)))
         return self._lifted(law, states) if self.has_unseen_steps else predictor.held(law, states)
+
+    def _drawn(self, law: Floats, groups: Ints, draws: DrawIndex) -> Floats:
+        """Draws [draw, n, to_state] about the `law` of the first state, as sure as its data are."""
+        from bayesmc.inference.dirichlet import dirichlet
+
+        n = self.openings.n_behind(groups) * self.predictor.opening_factors(groups)[1]
+        return dirichlet(
+            law * n[:, None], groups, self.numbers[draws], self.predictor.draws.seed + 2
+        )
+
+    def with_drawn_openings(self) -> Self:
+        """The same, where each draw of a posterior has its own law of the first state."""
+        return self._with(has_drawn_openings=bool(self.shape))
 
     def _with(self, **changes: Any) -> Self:
         made = copy(self)
@@ -195,24 +234,26 @@ class FittedDynamics(Dynamics):
         )
 
     def schedule(self, groups: Mapping[str, int], time: int | None) -> Schedule:
-        calendar, levels = self.predictor.counts.calendar, self.predictor.counts.levels
+        predictor, calendar = self.predictor, self.predictor.counts.calendar
         running = [] if self.is_steady else list(filter(calendar.runs, self.groupings))
         if not running:
             return super().schedule(groups, time)
         if time is None:
             labels = {
-                name: levels[name][groups[name]] for name in running if groups.get(name, -1) >= 0
+                name: predictor.levels(name)[groups[name]]
+                for name in running
+                if groups.get(name, -1) >= 0
             }
             time = calendar.time_when(labels) if labels else calendar.first
 
         def codes_at(steps: Ints) -> dict[str, Ints]:
             found = calendar.fields_after(time, steps)
-            return {n: label_index(levels[n]).get_indexer(found[n.casefold()]) for n in running}
+            return {n: predictor.codes(n, pd.Index(found[n.casefold()])) for n in running}
 
         return codes_at
 
     def group_codes(self, data: Sequences, grouping: str, fitted: bool) -> Ints:
-        if grouping == POSITION:
+        if grouping == POSITION and self.position is not None:
             return super().group_codes(data, grouping, fitted)
         if period_length(grouping):
             positions, latest = (
@@ -234,11 +275,12 @@ class FittedDynamics(Dynamics):
         levels = levels_for(self.predictor, windows.levels, data, fitted)[grouping]
         new_codes = label_index(levels).get_indexer(label_index(windows.levels[grouping]))
         own_codes = np.concatenate([block.columns[0] for block in windows.blocks()])
-        codes = translate(own_codes, new_codes, len(levels))
         # A held-out part may hold whole groups, and every model must be scored on all of it.
         if not fitted:
-            check_fitted(self.predictor, grouping, codes[own_codes >= 0])
-        return codes
+            used = np.unique(own_codes[own_codes >= 0])
+            new = label_index(windows.levels[grouping])[used[new_codes[used] < 0]]
+            check_fitted(self.predictor, grouping, new)
+        return np.append(new_codes, MISSING)[own_codes]
 
     def with_latest_period(self, data: Any, groups: Mapping[str, Any]) -> dict[str, Any]:
         """`groups` for `data`. Any but the fitted sequences come later, in the latest period."""
@@ -258,7 +300,7 @@ class FittedDynamics(Dynamics):
             return super().never_left(groups)
         cells = counts.cells
         if not (self.predictor.learns_prior or self.predictor.pools_groups):
-            for name, code in zip(self.groupings, groups, strict=True):
+            for name, code in zip(self.predictor.model.groups, groups, strict=False):
                 cells = cells[cells[:, counts.keys.index(name)] == code]
         left = np.zeros(len(self.space), dtype=bool)
         lags, columns = (*self.lags[::-1], 0), cells.T[-n_lags - 1 :]
@@ -291,7 +333,8 @@ class _Mean(Dynamics):
         self.draws = draws
         self.space, self.lags, self.groupings = draws.space, draws.lags, draws.groupings
         self.n_positions, self.moves = draws.n_positions, draws.moves
-        self.default_groups = draws.default_groups
+        self.default_groups, self.position = draws.default_groups, draws.position
+        self.duration, self.longest_duration = draws.duration, draws.longest_duration
         self.weights = draws.weights.mean(axis=0, keepdims=True)
 
     def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:

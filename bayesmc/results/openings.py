@@ -38,6 +38,10 @@ class Openings:
         own = self._following(np.hstack([groups[:, self.columns], states]), depth, True)
         return normalised(law + own[:, : law.shape[1]])
 
+    def n_behind(self, groups: Ints) -> Floats:
+        """How many sequences [n] the law of the first state rests on, in `groups` [n, grouping]."""
+        return 1 + self._following(groups[:, self.columns], 0, True).sum(axis=1)
+
     def _following(self, prefixes: Ints, depth: int, by_group: bool) -> Floats:
         """How many sequences go on in each state [n, state] after `prefixes` [n, column]."""
         from scipy.sparse import csr_array

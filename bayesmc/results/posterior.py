@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmc.arrays import Ints
+from bayesmc.arrays import Floats, Ints
 from bayesmc.data.cells import Cells, observed_cells
 from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
@@ -19,6 +19,7 @@ from bayesmc.inference.criteria import Elpd, summed_elpd
 from bayesmc.results.datasets import fits_pointwise, inference_data
 from bayesmc.results.differences import group_difference
 from bayesmc.results.result import Result
+from bayesmc.results.sandwich import Sandwich, tails
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -71,6 +72,15 @@ class Posterior(Result):
         """
         observed = self._observed() if fits_pointwise(self.predictor) else None
         return inference_data(self.predictor, observed)
+
+    @cached_property
+    def _sandwich(self) -> Sandwich:
+        """What widens the intervals, so that they allow for variation between sequences."""
+        return Sandwich(self.predictor, self.data, self.settings.get("scored_keys"))
+
+    def _interval(self, draws: Floats, prob: float) -> dict[str, Floats]:
+        lower, upper = np.quantile(self._sandwich.widened(draws, prob), tails(prob), axis=0)
+        return {"lower": lower, "upper": upper}
 
     def _observed(self) -> Ints:
         # A comparison scores only the positions that all its models can, under all their keys.
@@ -157,16 +167,18 @@ class Posterior(Result):
         return summed_elpd(kind, self.predictor.pointwise, weight, self.model.unit)
 
     def group_difference(
-        self, a: Any, b: Any, *, history: Any = None, prob: float = 0.89
+        self, a: Any, b: Any, *, history: Any = None, prob: float = 0.9
     ) -> pd.DataFrame:
         """The next-state probabilities of one group less those of another, with intervals.
 
-        A mixture's probabilities are averaged over its components by who is in each context.
+        Columns that the groups leave open are averaged over, as they occur after each context. A
+        mixture's probabilities are averaged over its components by who is in each context. With 10
+        or more sequences, the intervals allow for variation between them.
 
         Parameters
         ----------
         a, b
-            Each a group's label. With several columns, a dict by column or a tuple in their order.
+            Each a group's label. With several columns, a tuple in their order, or a dict of some.
         history
             One history, oldest first. By default, every context that occurs in either group.
         prob
@@ -186,7 +198,7 @@ class Posterior(Result):
         >>> round(float(row["mean"]), 1), bool(row["lower"] > 0)
         (0.7, True)
         """
-        return group_difference(self.predictor, a, b, history, prob)
+        return group_difference(self._sandwich, a, b, history, prob)
 
     def update(self, new_data: Any, *, progressbar: bool = True) -> "Posterior":
         """Sample the posterior given the old and new data together, as separate sequences.

@@ -15,14 +15,15 @@ import xarray as xr
 
 from bayesmc.arrays import Bools, Floats, Ints, check_size
 from bayesmc.chain.group_chain import GroupChain
+from bayesmc.data.durations import durations
 from bayesmc.data.labelling import label_draws
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing
-from bayesmc.data.windows import POSITION, SEQUENCE, column_of
+from bayesmc.data.windows import DURATION, POSITION, SEQUENCE, column_of
 from bayesmc.errors import InputError, TooLarge, whole_number
 from bayesmc.results.dynamics import FittedDynamics, mean_rows
-from bayesmc.results.groups import check_fitted, dated, group_codes
+from bayesmc.results.groups import dated, fitted_codes, group_codes, is_path
 from bayesmc.results.histories import as_histories, as_history, continued, last_states, with_gaps
 from bayesmc.results.predictor import Predictor
 
@@ -32,8 +33,9 @@ type Groups = Mapping[str, Any]
 def predict(dynamics: FittedDynamics, history: Any, steps: int, groups: Groups) -> xr.DataArray:
     space = dynamics.space
     # A position that is not given, and a component, are read off the whole history.
-    lacks_position = POSITION in dynamics.groupings and POSITION not in groups
+    lacks_position = dynamics.position is not None and POSITION not in groups
     needs_chain = whole_number("steps", steps, 1) > 1 or lacks_position or dynamics.n_components > 1
+    needs_chain |= any(map(is_path, groups.values()))
     if needs_chain and not dynamics.default_groups:
         return _by_chain(dynamics.chain_for(groups), history, steps)
     histories = as_histories([as_history(history, space)], space)
@@ -61,7 +63,7 @@ def predict_many(dynamics: FittedDynamics, histories: Any, groups: Groups) -> xr
     held = as_histories(histories, space)
     dynamics.check_steps(last_states(held, space, (1,)), 1)
     dynamics, unnamed = _with_default_groups(dynamics, held, groups)
-    lacks_position = POSITION in dynamics.groupings and POSITION not in groups
+    lacks_position = dynamics.position is not None and POSITION not in groups
     positions = {POSITION: continued(held).lengths - 1} if lacks_position else {}
     contexts = contexts_after(dynamics.predictor, held, {**groups, **positions}, unnamed)
     check_size("The predictions", len(contexts) * space.n_to, "Ask for fewer at a time.")
@@ -94,17 +96,25 @@ def contexts_after(
     `unnamed` holds the codes of groupings that were given no label.
     """
     states = last_states(histories, predictor.space, predictor.model.lags)
-    codes = group_codes(predictor, dated(predictor, groups)[0]) | dict(unnamed or {})
+    codes = fitted_codes(predictor, dated(predictor, groups)[0]) | dict(unnamed or {})
+    if isinstance(levels := predictor.counts.levels.get(DURATION), range) and DURATION not in codes:
+        whole = continued(as_histories(histories, predictor.space))
+        longest = predictor.longest_duration or len(levels) - 1
+        codes[DURATION] = (
+            durations(whole.codes, whole.offsets)[whole.offsets[1:] - 1]
+            .astype(int)
+            .clip(max=longest)
+        )
     columns = []
-    for name in predictor.model.groups:
+    for name in predictor.model.groupings:
         if name not in codes:
+            or_date = ", or give start=, a date" if predictor.counts.calendar.runs(name) else ""
             raise InputError(
-                f"{predictor.model.name} has a matrix for each {name}. Say which, with "
-                f"{column_of(name)}= one of {listing(predictor.counts.levels[name])}."
+                f"{predictor.model.name} depends on {name}. Say which, with {column_of(name)}= "
+                f"such as {listing(predictor.counts.levels[name])}{or_date}."
             )
         if np.ndim(codes[name]) and len(codes[name]) != len(states):
             raise InputError(f"{name}= needs one label, or one for each history.")
-        check_fitted(predictor, name, codes[name])
         columns.append(np.broadcast_to(codes[name], len(states)))
     return np.column_stack([*columns, states]) if columns else states
 
@@ -166,7 +176,8 @@ def _sum_out_gaps(
     alike = defaultdict(list)
     for number in broken.tolist():
         codes = codes_of(number)
-        skip = 0 if dynamics.n_components > 1 else latest_context(codes, dynamics.order)
+        needs_all = dynamics.n_components > 1 or dynamics.duration is not None
+        skip = 0 if needs_all else latest_context(codes, dynamics.order)
         alike[contexts[number].tobytes(), codes[skip:].tobytes()].append(number)
     for numbers in alike.values():
         groups = dict(zip(dynamics.groupings, contexts[numbers[0]].tolist(), strict=False))
@@ -174,6 +185,8 @@ def _sum_out_gaps(
             continue
         if whole:
             del groups[POSITION]
+        if dynamics.duration is not None:
+            del groups[DURATION]
         history = dynamics.space.decode(codes_of(numbers[0]))
         with suppress(TooLarge):
             each = _by_chain(GroupChain(dynamics, groups), history, 1).values

@@ -7,6 +7,7 @@ from math import nan
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from bayesmc.arrays import (
     ALL,
@@ -23,12 +24,14 @@ from bayesmc.arrays import (
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import label_index
 from bayesmc.data.windows import SEQUENCE, Key, ordered_keys, period_length
 from bayesmc.errors import InputError
 from bayesmc.inference import criteria
 from bayesmc.inference.criteria import Pointwise
 from bayesmc.inference.draws import Draws, Values
 from bayesmc.parallel import thread_map
+from bayesmc.results.effects import Effects
 from bayesmc.results.openings import with_opening_steps
 
 # Each parameter's dims and values [draw, *dims], by name.
@@ -65,10 +68,12 @@ class Predictor(ABC):
     # Whether rows borrow from one another through a learned prior. An estimate is then no mode.
     learns_prior: ClassVar[bool] = False
     # Which of `variables` holds a weight for each lag or component.
-    weights_name: ClassVar[str | None] = None
+    weights_name: str | None = None
     loo_method: str = "psis"
     # Whether a group that was not fitted has rows about those of all groups pooled.
     pools_groups: bool = False
+    # If the duration is a covariate: the longest in the data, past which its effect stays level.
+    longest_duration: int | None = None
 
     def __init__(self, estimator: Any, draws: Draws, counts: Counts | None = None) -> None:
         self.estimator, self.model, self.draws = estimator, estimator.model, draws
@@ -116,7 +121,7 @@ class Predictor(ABC):
 
     def shorter(self, lags: tuple[int, ...], pooled: bool = False) -> "Predictor":
         """What predicts from a context that holds only `lags`, and if `pooled` no group."""
-        keys = ordered_keys([*(() if pooled else self.model.groups), *lags])
+        keys = ordered_keys([*(() if pooled else self.model.groupings), *lags])
         if keys not in self._shortened:
             counts = self.counts.project(keys)[0]
             if self.estimator.has_default_prior and not counts.levels:
@@ -124,6 +129,26 @@ class Predictor(ABC):
             draws = Draws("exact", self.shape, seed=self.draws.seed + 1)
             self._shortened[keys] = self.estimator.shorter_predictor(counts, draws)
         return self._shortened[keys]
+
+    def without_covariates(self, contexts: Ints) -> tuple["Predictor", Ints]:
+        """What gives the rows that covariates tilt, and its part of `contexts` [n, key]."""
+        return self, contexts
+
+    def levels(self, grouping: str, labels: pd.Index | None = None) -> Any:
+        """What the codes of `grouping` stand for. For a numeric covariate, `labels` are added."""
+        return self.counts.levels[grouping]
+
+    def codes(self, grouping: str, labels: Any) -> Ints:
+        """The code of each of `labels` [n]; -1 for one that was not fitted, or is missing."""
+        labels = label_index(labels)
+        return label_index(self.levels(grouping, labels)).get_indexer(labels)
+
+    def opening_factors(self, groups: Ints) -> tuple[Any, Any]:
+        """What covariates in `groups` [n, grouping] multiply the law of the first state by.
+
+        That is [n, to_state]. And the share [n] of the fitted sequences that it is worth.
+        """
+        return 1.0, 1.0
 
     def covers_new(self, grouping: str) -> bool:
         """Whether a new label is a new group. Short of a hierarchy, a column's is a slip."""
@@ -155,6 +180,19 @@ class Predictor(ABC):
             return function(log(np.ascontiguousarray(probs.T)))
 
         return thread_map(apply, cells.split(BLOCK // (self.size * self.space.n_to)))
+
+    def summed_log_likelihood(self, table: Any) -> Floats:
+        """Sums [n, draw] of the fitted units' log-likelihoods, by the sparse `table` [n, unit]."""
+        cells, table = Cells.of(self.counts), table.tocsc()
+        is_whole = self.model.unit == SEQUENCE
+        total, first = np.zeros((table.shape[0], self.size)), 0
+        for part in (
+            [cells] if is_whole else cells.split(16 * BLOCK // (self.size * self.space.n_to))
+        ):
+            terms = np.concatenate(self.map_log_likelihood(part, lambda terms: terms))
+            total += table[:, first : first + len(terms)] @ terms
+            first += len(terms)
+        return total
 
     def log_predictive(self, cells: Cells) -> Floats:
         """The log of each unit's probability, averaged over the draws [unit]."""
@@ -206,6 +244,12 @@ class Predictor(ABC):
         """The quantities on which convergence is judged [draw, quantity]."""
         values = self.draws.values
         return np.hstack([values[name].reshape(self.size, -1) for name in self.model.parameters])
+
+    def effects(self) -> Effects:
+        raise InputError(
+            f'{self.model.name} has no covariates, and so no effects. Give it covariates="...", or '
+            "compare groups with group_difference."
+        )
 
     def describe(self) -> list[str]:
         """Lines that a printed result adds."""

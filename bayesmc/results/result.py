@@ -6,17 +6,21 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayesmc.arrays import Bools, Seed, seed_from
+from bayesmc.arrays import Bools, Floats, Seed, seed_from
 from bayesmc.data.counts import Counts, sequences_like
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.states import label_index
 from bayesmc.errors import InputError, whole_number
 from bayesmc.files import PathLike
 from bayesmc.results import prediction, scoring
 from bayesmc.results.datasets import as_dataset
 from bayesmc.results.dynamics import FittedDynamics
+from bayesmc.results.effects import effects_table
 from bayesmc.results.predictor import Predictor
+from bayesmc.results.sandwich import tails
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,16 +76,81 @@ class Result:
     def _dynamics(self) -> FittedDynamics:
         return FittedDynamics(self.predictor, self.data)
 
-    def chain_for(self, **groups: Any) -> "MarkovChain":
-        """The chain of one group.
+    def _interval(self, draws: Floats, prob: float) -> dict[str, Floats]:
+        """The `lower` and `upper` ends for `draws` [draw, ...]; an estimate has none."""
+        tails(prob)
+        return {}
 
-        It opens as that group does. The position and the calendar run on from their first values,
-        and any other group stays as it is.
+    def effects(self, prob: float = 0.9) -> pd.DataFrame:
+        """The odds ratio of each move, for one more of each term of the covariates.
+
+        Odds are against staying, or where no sequence stays, against the commonest next state.
+        With 10 or more sequences, the intervals allow for variation between them.
+
+        Parameters
+        ----------
+        prob
+            The probability in each equal-tailed interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By `from_state`, `to_state` and `term`, for the moves that occur: `odds_ratio`, and from
+            a Posterior, where that is the median, `lower` and `upper`. `attrs["against"]` names
+            what each state's odds are against.
+
+        Examples
+        --------
+        >>> fit = bmc.MC(1, covariates="log(duration)").fit(bmc.datasets.koeberg())
+        >>> round(float(fit.effects().loc[(2, 1, "log(duration)"), "odds_ratio"]), 2)
+        0.58
+        """
+        effects = self.predictor.effects()
+        figures = {"odds_ratio": np.median(effects.log_odds, axis=0)}
+        return effects_table(effects, figures | self._interval(effects.log_odds, prob))
+
+    def time_in_states(
+        self, length: int, *, given: Any = None, prob: float = 0.9, **groups: Any
+    ) -> pd.DataFrame:
+        """The expected number of positions that a sequence spends in each state.
+
+        Parameters
+        ----------
+        length, given
+            As for `MarkovChain.marginals`. By default the sequence opens as those like it do.
+        prob
+            The probability in each equal-tailed interval.
+        **groups
+            The group and the covariates, as for `chain_for`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By state: the `mean`, and from a Posterior `lower` and `upper`.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("abcabc").time_in_states(4, given=["a"])["mean"].tolist()
+        [2.0, 1.0, 1.0]
+        """
+        from bayesmc.chain.paths import time_in_states
+
+        chain = self._dynamics.with_drawn_openings().chain_for(groups)
+        draws = time_in_states(chain, length, given)
+        figures = {"mean": draws.mean(axis=0)} | self._interval(draws, prob)
+        states = label_index(self.counts.space.to_labels).rename("state")
+        return pd.DataFrame(figures, states).clip(0, length)
+
+    def chain_for(self, **groups: Any) -> "MarkovChain":
+        """The chain of one group, or of one kind of sequence.
+
+        It opens as those do. The position, the duration and the calendar run on by themselves.
 
         Parameters
         ----------
         **groups
-            A label for each grouping. With partial pooling it may be one that was not fitted.
+            A value for each grouping and covariate, or a list with its path over time, whose last
+            value holds from there on. With partial pooling a label may be one that was not fitted.
             `start=`, a date, sets the whole calendar. A `sequence` that is not named is a new one.
 
         Returns
@@ -430,6 +499,32 @@ class Result:
         from bayesmc.report.plots.estimates import plot_transition
 
         return plot_transition(self, histories, most, groups, ax)
+
+    def plot_effects(self, from_state: Any = None, *, most: int = 12, ax: Any = None) -> Any:
+        """Draw the odds ratios: a panel per term, and a curve for a spline, season or duration.
+
+        Parameters
+        ----------
+        from_state
+            Show only the moves out of this state, or out of a list of states.
+        most
+            How many of the commonest moves to show. A panel of curves takes at most six.
+        ax
+            An axes for each panel; by default those of a new figure.
+
+        Returns
+        -------
+        array of matplotlib.axes.Axes
+            The panels.
+
+        Examples
+        --------
+        >>> fit = bmc.MC(1, covariates="log(duration)").fit(bmc.datasets.koeberg())
+        >>> (curves,) = fit.plot_effects(from_state=2)
+        """
+        from bayesmc.report.plots.effects import plot_effects
+
+        return plot_effects(self, from_state, most, ax)
 
     def plot_weights(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw MTD's lag weights, MTDg's contributions or a mixture's weights, with intervals.

@@ -11,6 +11,7 @@ from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts, counts_to_score, sequences_like
 from bayesmc.data.labelling import label
 from bayesmc.data.sequences import Sequences, copies_of
+from bayesmc.data.states import label_index
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError, whole_number
 from bayesmc.results.dynamics import FittedDynamics
@@ -93,11 +94,13 @@ def _scored_cells(
     chosen, keys = one_group(predictor, groups), predictor.model.keys
     from_data = tuple(key for key in keys if key not in chosen)
     counts = counts_to_score(data, from_data, condition_on, where)
-    cells = recode(predictor, counts, data, where is not None, chosen)[0]
+    cells, place = recode(predictor, counts, data, where is not None, chosen)
     # A held-out part may hold whole groups, and every model must be scored on all of it.
     if where is None:
-        for name in predictor.model.groups:
-            check_fitted(predictor, name, cells.contexts[:, keys.index(name)])
+        is_new = cells.contexts[cells.row[place]] < 0
+        for name in set(predictor.model.groupings) - chosen.keys():
+            codes = counts.cells[is_new[:, keys.index(name)], from_data.index(name)]
+            check_fitted(predictor, name, label_index(counts.levels[name])[codes])
     return cells
 
 

@@ -26,6 +26,8 @@ def migrate(record: Record) -> Record:
         "counts": _counts(record["counts"]),
         "options": record["options"] | {"concentration": DEFAULTS["concentration"]},
         "search": None,
+        "label_tests": [],
+        "shortlist": (),
         "best": None,
     }
 

@@ -4,15 +4,17 @@ from dataclasses import asdict
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
+from bayesmc.comparison.labels import LabelTest
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.result import Comparison
 from bayesmc.comparison.search import Search
 from bayesmc.data.boundaries import BoundaryCounts
 from bayesmc.data.calendar import Calendar
 from bayesmc.data.counts import Counts
-from bayesmc.data.encoding import factorize
+from bayesmc.data.encoding import factorize_column
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace, label_index
 from bayesmc.data.windows import column_of, reads_column
@@ -79,6 +81,8 @@ def save(result: Result | Comparison, path: PathLike) -> None:
             "notes": result.notes,
             "command": result.command,
             "search": result.search and asdict(result.search),
+            "label_tests": [asdict(test) for test in result.label_tests],
+            "shortlist": result.shortlist,
             "best": _refit_record(result),
         }
     else:
@@ -125,6 +129,8 @@ def load(path: PathLike) -> Any:
         notes=record["notes"],
         command=record["command"],
         search=record["search"] and Search(**record["search"]),
+        label_tests=tuple(LabelTest(**test) for test in record["label_tests"]),
+        shortlist=record["shortlist"],
     )
     if record["best"] is not None:
         vars(result)["best"] = _result(record["best"], data)  # as `cached_property` keeps it
@@ -224,20 +230,23 @@ def _counts(record: Record) -> Counts:
 def _sequences_record(data: Sequences, counts: Counts) -> Record:
     record = _attributes(data, _SEQUENCES) | {"space": _space_record(data.space)}
     record["calendar"] = asdict(data.calendar)
-    used = {data.column_name(column_of(key)) for key in counts.levels if reads_column(key)}
+    used = {data.column_name(column_of(key)) for key in counts.levels if reads_column(key, data)}
     for kind in ("per_sequence", "per_position"):
-        record[kind] = {n: factorize(v) for n, v in getattr(data, kind).items() if n in used}
+        record[kind] = {n: factorize_column(v) for n, v in getattr(data, kind).items() if n in used}
     return record
 
 
 def _sequences(record: Record) -> Sequences:
     for kind in ("per_sequence", "per_position"):
-        record[kind] = {
-            name: pd.Categorical.from_codes(codes, label_index(labels), ordered=True)
-            for name, (codes, labels) in record[kind].items()
-        }
+        record[kind] = {name: _column(*coded) for name, coded in record[kind].items()}
     record["calendar"] = Calendar(**record["calendar"])
     return Sequences.from_codes(space=StateSpace(**record.pop("space")), **record)
+
+
+def _column(codes: Any, labels: Any) -> Any:
+    if isinstance(labels, np.ndarray):
+        return pd.api.extensions.take(labels, codes, allow_fill=True)
+    return pd.Categorical.from_codes(codes, label_index(labels), ordered=True)
 
 
 def _frame_record(frame: pd.DataFrame) -> Record:

@@ -8,7 +8,6 @@ import pytest
 
 import bayesmc as bmc
 from bayesmc.comparison.options import Options
-from bayesmc.comparison.verdict import reach_verdict
 
 
 def people(n, length, seed=0):
@@ -193,7 +192,8 @@ def test_a_difference_is_real_past_four_and_two_standard_errors(difference, erro
     table = table.assign(elpd_loo=table["elpd_diff"], elpd_waic=table["elpd_diff"], **errors)
     table = table.assign(bic=[1, 2], n_obs=9, n_params=[1, 10], converged=True, pareto_k_max=0)
     table = table.assign(p_loo=[1, 2], loo_method="exact")
-    verdict = reach_verdict(table, dict.fromkeys("AB", bmc.MC(1)), pd.DataFrame(), Options(), None)
+    models, counts = dict.fromkeys("AB", bmc.MC(1)), bmc.Counts("ab", 1)
+    verdict = bmc.Comparison(table, models, {}, {}, pd.DataFrame(), counts, None, Options()).verdict
     assert verdict.within_noise == (() if real else ("B",))
     assert ("The difference is real" in str(verdict)) == real
     assert "BIC is not reliable here" in str(verdict)

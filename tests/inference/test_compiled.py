@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from bayesmc.inference.compiled import whitening
 from bayesmc.inference.compiled.likelihood import Likelihood
-from bayesmc.inference.graph import dirichlet_priors
+from bayesmc.inference.graph import Priors, dirichlet_priors
 from bayesmc.models.hierarchy.kernels import log_density
 from bayesmc.models.lag_mixture.lifted import Ridge
 from bayesmc.models.names import as_model
@@ -24,6 +24,9 @@ FAMILIES = [
     "JPD2(forbidden=[[a,c]])",
     "Mixture(MC1,components=2,weight_concentration=3)",
     "Mixture(MC1(forbidden=[[a,c]]),components=2)",
+    "MC1(covariates='position',forbidden=[[a,c]])",
+    "MTD2(covariates='position+duration')",
+    "JPD2(covariates='position',concentration=2)",
     "lifted MTDg2(concentration=2,weight_concentration=[3,1])",
 ]
 
@@ -31,6 +34,7 @@ FAMILIES = [
 def graph_of(name):
     model = as_model(name.removeprefix("lifted "))
     estimator = model.estimator(model.count(PANEL))
+    estimator = estimator.scaled() if model.covariates else estimator
     return Ridge(estimator).to_pymc() if name.startswith("lifted") else estimator.to_pymc()
 
 
@@ -44,7 +48,8 @@ def jacobian(function, point, step=1e-5):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_density_and_gradient_are_pymc_s(name, monkeypatch):
     model, rng = graph_of(name), np.random.default_rng(0)
-    priors = dirichlet_priors(model)
+    known = Priors.of(model)
+    priors = known.both
     assert list(priors) == [rv.name for rv in model.free_RVs]
     logp, dlogp = model.compile_logp(mode="FAST_COMPILE"), model.compile_dlogp(mode="FAST_COMPILE")
     start = {key: prior / prior.sum(axis=-1, keepdims=True) for key, prior in priors.items()}
@@ -54,6 +59,9 @@ def test_the_density_and_gradient_are_pymc_s(name, monkeypatch):
         """The same probabilities in the coordinates of PyMC's simplex transform."""
         values = {}
         for rv, entries in zip(model.free_RVs, np.split(fast.entries(point), ends), strict=True):
+            if rv.name in known.normal:
+                values[rv.name] = entries.reshape(priors[rv.name].shape)
+                continue
             logs = np.log(entries).reshape(priors[rv.name].shape)
             values[model.rvs_to_values[rv].name] = (logs - logs.mean(-1, keepdims=True))[..., :-1]
         return values
@@ -65,7 +73,7 @@ def test_the_density_and_gradient_are_pymc_s(name, monkeypatch):
 
     for limit in (whitening.DENSE_LIMIT, 0):
         monkeypatch.setattr(whitening, "DENSE_LIMIT", limit)
-        fast = whitening.Whitened(Likelihood(model, priors), priors, start)
+        fast = whitening.Whitened(Likelihood(model, known), known, start)
         points = rng.uniform(-0.5, 0.5, (4, fast.n))
         gaps = [
             fast.density(z)[0] - logp(in_pymc(z)) - np.linalg.slogdet(change(z))[1] for z in points
@@ -102,5 +110,5 @@ def test_the_gibbs_sampler_s_density_of_a_strength_is_pymc_s(name):
 
 def test_one_compiled_function_serves_data_of_any_size(wind):
     graphs = [as_model(f"MTD{k}").to_pymc(data, counts=True) for k, data in ((2, PANEL), (3, wind))]
-    first, second = (Likelihood(graph, dirichlet_priors(graph)) for graph in graphs)
+    first, second = (Likelihood(graph, Priors.of(graph)) for graph in graphs)
     assert first.address == second.address

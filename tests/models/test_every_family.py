@@ -27,6 +27,9 @@ WITH_A_MODE = [
     "MTDg2",
     "JPD2",
     "JPD2(concentration=2,forbidden=[['a','c']])",
+    "MC1(covariates='site + log(duration)')",
+    "MTD2(covariates='site')",
+    "JPD2(forbidden=[['a','c']],covariates='site')",
     "Mixture(MC1,components=2)",
     "Mixture(MC1(forbidden=[['a','c']],by='site'),components=2)",
 ]
@@ -90,7 +93,7 @@ def test_a_name_reads_back(name):
 @pytest.mark.parametrize("markers", [False, True])
 def test_probabilities_sum_to_one_in_every_context(name, is_sampled, markers):
     predictor = result(name, is_sampled, markers).predictor
-    codes = {"position": range(3, 6), "site": range(2)}
+    codes = {"position": range(3, 6), "site": range(2), "duration": range(1, 4)}
     keys = predictor.context_counts.keys
     contexts = np.array(list(product(*(codes.get(key, range(3)) for key in keys))), dtype=int)
     rows = predictor.transition_probs(contexts)
@@ -161,14 +164,17 @@ def test_gaps_are_filled_and_sequences_simulated(name, is_sampled):
 @sampled
 def test_groups_differ_by_their_predictions_or_there_are_none(name):
     post = result(name, True)
-    if not post.model.groups:
+    if not post.model.groupings:
         with pytest.raises(bmc.InputError, match="no groups"):
             post.group_difference(3, 4)
         return
-    (by,) = post.model.groups
+    by, *others = post.model.groupings
+    rest = dict.fromkeys(others, 2)
     first, second = ("north", "south") if by == "site" else (3, 4)
-    gap = post.predict("b", **{by: first}) - post.predict("b", **{by: second})
-    table = post.group_difference(first, second, history="b")
+    gap = post.predict("bb", **{by: first}, **rest) - post.predict("bb", **{by: second}, **rest)
+    table = post.group_difference(
+        {by: first} | rest, {by: second} | rest, history=["b"] * post.model.order
+    )
     np.testing.assert_allclose(table["mean"], per_draw(gap).mean(axis=0), atol=1e-12)
 
 
@@ -256,12 +262,11 @@ def test_the_log_density_is_that_of_the_pymc_model(name, counts):
     post = result(name, True)
     one = {key: post.params[key].values[0, 0] for key in post.model.parameters}
     model = post.to_pymc(counts=counts)
-    point = {
-        model.rvs_to_values[rv]: model.rvs_to_transforms[rv]
-        .forward(one[rv.name], *rv.owner.inputs)
-        .eval(mode="FAST_COMPILE")
-        for rv in model.free_RVs
-    }
+    point = {model.rvs_to_values[rv]: one[rv.name] for rv in model.free_RVs}
+    for rv in model.free_RVs:
+        if transform := model.rvs_to_transforms[rv]:
+            moved = transform.forward(one[rv.name], *rv.owner.inputs)
+            point[model.rvs_to_values[rv]] = moved.eval(mode="FAST_COMPILE")
     ours = bmc.Fit(post.predictor.estimator.predictor(point_estimate("auto", one)), {})
     theirs = model.logp(jacobian=False).eval(point, mode="FAST_COMPILE")
     assert theirs == pytest.approx(ours.log_posterior)

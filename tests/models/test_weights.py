@@ -43,7 +43,10 @@ def test_every_family_follows_the_weights_and_saves_them(people, name, tmp_path)
     lists, weights = people
     data = bmc.Sequences(lists, weights=weights * 0.37)
     copies = [one for one, n in zip(lists, weights, strict=True) for _ in range(n)]
-    post, copied = (as_model(name).sample(d, 300, tune=300, random_seed=1) for d in (data, copies))
+    post = as_model(name).sample(data, 300, tune=300, random_seed=1)
+    # With weights, a hierarchy is drawn about its fit.
+    is_hierarchy = post.predictor.learns_prior
+    copied = post.model.fit(copies) if is_hierarchy else post.model.sample(copies, random_seed=1)
     ours, theirs = (each.predict_many([[0, 0], [1, 1]]).values for each in (post, copied))
     assert ours == pytest.approx(theirs, abs=0.04)
     post.save(tmp_path / "post.nc")

@@ -94,7 +94,7 @@ def test_an_unconverged_run_is_marked(wind, report):
         ("aaaaaaa", ["MC0", "MC1"], "2 models of 1 state"),
         ("ab", ["MC1"], "Scored on 1 position,"),
         ([["a"], ["b"]] * 20, ["MC0"], "too few or too uniform"),
-        (["a", "b", None, "a", "b", "b"], ["MC1"], "1 present, but a lag or group"),
+        (["a", "b", None, "a", "b", "b"], ["MC1"], "1 present, but a lag, group or covariate"),
         (bmc.Sequences([list("ab"), ["b"]] * 9, start=True, end=True), ["MC2"], "<start>, <start>"),
     ],
 )

@@ -37,7 +37,7 @@ def test_pooled_differences_are_taken_within_each_draw():
     table = post.group_difference(north, ("south", "day"), history=["b", "a"])
     gap = post.predict("a", **north) - post.predict("a", **south)
     assert table.index.tolist() == [("a", "a"), ("a", "b")]
-    np.testing.assert_allclose(table["lower"], gap.quantile(0.055, ["chain", "draw"]))
+    np.testing.assert_allclose(table["lower"], gap.quantile(0.05, ["chain", "draw"]))
 
 
 @pytest.mark.parametrize(

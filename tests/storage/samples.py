@@ -27,6 +27,8 @@ MODELS = {
     "mtdg": bmc.MTDg(lags=[1, 3]),
     "jpd": bmc.JPD(2, forbidden=[("a", "c")]),
     "mixture": bmc.Mixture(bmc.MC(1), 2),
+    "mc_covariates": bmc.MC(1, covariates="site + lead(dose) + bs(position, df=4)"),
+    "mtd_covariates": bmc.MTD(2, covariates="log(duration) + season(position, 5)"),
 }
 SAMPLING = {"draws": 15, "tune": 100, "chains": 2, "random_seed": 1}
 GROUPS = {"site": "north", "dose": "high", "position": 3}
@@ -52,12 +54,13 @@ def results():
     for name, model in MODELS.items():
         yield f"{name}_fit", model.fit(data)
         yield f"{name}_posterior", model.sample(data, **SAMPLING)
+    yield "mtd_weighted_fit", bmc.MTD(2).fit(bmc.Sequences(data, weights=np.arange(1, 13) / 3))
     yield "mc_pymc_fit", bmc.MC(1).fit(data, method="pymc")
     yield "mc_nuts_posterior", bmc.MC(1).sample(data, method="nuts", **SAMPLING)
     yield "mtd_signed_fit", bmc.MTD(2, negative_weights=True).fit(data)
     yield "mtd_sparse_posterior", bmc.MTD(3, sparse=True).sample(data, **SAMPLING)
     yield "jpd_paper_fit", bmc.JPD(2).fit(data, method="paper", steps=5)
-    names = ["MC1", "MC2(concentration=0.5)", "MTD2", "Backoff2", "MC1(by=dose)"]
+    names = ["MC1", "MC2(concentration=0.5)", "MTD2", "Backoff2", "MC1(by=dose)", "MC1(by=site)"]
     yield "comparison", bmc.compare(panel(start=True, end=True), names, holdout=0.3, **SAMPLING)
 
 
@@ -73,8 +76,8 @@ def answers(result):
     # The first and last draws stand for the rest.
     ends = {"chain": [0, -1], "draw": [0, -1]} if isinstance(result, bmc.Posterior) else {}
     found = {name: array.isel(ends).values.tolist() for name, array in result.params.items()}
-    by = getattr(result.model, "by", ())
-    group = {by: GROUPS[by]} if by else {}
+    names = [name.removeprefix("lead(").removesuffix(")") for name in result.model.groupings]
+    group = {name: GROUPS[name] for name in names if name in GROUPS}
     found["predict"] = result.predict(list("aab"), **group).isel(ends).values.tolist()
     found["predict_many"] = result.predict_many([list("aab"), list("bbc")], **group).values.tolist()
     found["score"] = result.score(panel())

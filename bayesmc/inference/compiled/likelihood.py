@@ -19,8 +19,8 @@ from pytensor.link.utils import fgraph_to_python
 
 from bayesmc.arrays import Ints
 from bayesmc.inference.compiled.nutpie_callbacks import LIKELIHOOD, pointer
-from bayesmc.inference.draws import Values
 from bayesmc.inference.formula_kernels import product_cells
+from bayesmc.inference.graph import Priors
 from bayesmc.jit import cfunc
 from bayesmc.version import __version__
 
@@ -28,7 +28,7 @@ _COMPILED: dict[str, Any] = {}
 
 
 class Likelihood:
-    """The sum of a model's potentials, as a function of the logarithms of its Dirichlet variables.
+    """The sum of a model's potentials, given its normal variables and its Dirichlet ones' logs.
 
     Shapes and `pm.Data` are arguments, so one function serves a family on any data. It is kept for
     the life of the process, and on disk in PyTensor's cache.
@@ -41,17 +41,20 @@ class Likelihood:
         Whether the likelihood is a softmax of sums of those logarithms.
     """
 
-    def __init__(self, model: pm.Model, priors: Values) -> None:
-        self.shapes = [prior.shape for prior in priors.values()]
-        self.logs = [_of_any_size(model[name]) for name in priors]
-        entries = {model[name]: pt.exp(logs) for name, logs in zip(priors, self.logs, strict=True)}
+    def __init__(self, model: pm.Model, priors: Priors) -> None:
+        self.shapes = [prior.shape for prior in priors.both.values()]
+        self.logs = [_of_any_size(model[name]) for name in priors.both]
+        entries = {
+            model[name]: logs if name in priors.normal else pt.exp(logs)
+            for name, logs in zip(priors.both, self.logs, strict=True)
+        }
         total = sum(model.potentials[1:], model.potentials[0]).sum()
         self.total: Any = clone_replace(total, entries, rebuild_strict=False)
         nodes = list(ancestors([self.total]))
         self.data = [node for node in nodes if isinstance(node, SharedVariable)]
         self.arrays = [np.asarray(node.get_value(borrow=True), order="C") for node in self.data]
         loops = {getattr(node.owner.op, "loop", None) for node in nodes if node.owner}
-        self.is_log_linear = product_cells in loops
+        self.is_log_linear = product_cells in loops or bool(priors.normal)
 
         source = _source([len(shape) for shape in self.shapes], self.arrays)
         printed = pytensor.dprint([*self.logs, self.total], file="str", print_type=True)

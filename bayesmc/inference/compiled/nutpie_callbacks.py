@@ -2,7 +2,8 @@
 
 A point z is whitened. It maps to x = mode + W z + tail(z), with W block upper triangular. x holds
 the log ratios of each row's entries to one of them, the pivot. There a Dirichlet prior times the
-Jacobian is Σ concentration · log p, to which the family's compiled likelihood is added.
+Jacobian is Σ concentration · log p, to which the family's compiled likelihood is added. Entries
+after the last row are normal variables. x holds them as they are, and their prior is a precision.
 
 An entry with few counts has a long tail towards 0 and a wall on the other side, and no step size
 suits both. So its own coordinate, u = rate · z, acts through u + κ(1 − exp(−u)), which draws the
@@ -114,6 +115,8 @@ def _to_simplex(z: Any, table: Any, logs: Floats, probs: Floats, derivatives: Fl
         for i in range(first, last + 1):
             logs[i] -= shift
             probs[i] /= total
+    for i in range(rows[table[N_ROWS]], len(logs)):
+        probs[i] = logs[i]
     return log_stretch + math.log(stretch)
 
 
@@ -142,6 +145,9 @@ def density(n: int, point: Any, out: Any, value: Any, table: Any) -> int:
             return 3
         for i in range(rows[row], rows[row + 1]):
             slope[i] -= pull * probs[i]
+    for i in range(rows[table[N_ROWS]], size):
+        total -= prior[i] * logs[i] ** 2 / 2
+        slope[i] -= prior[i] * logs[i]
 
     gradient = carray(out, n)
     blocks = carray(pointer(table[BLOCKS]), table[N_BLOCKS] + 1, np.int64)
@@ -162,7 +168,7 @@ def density(n: int, point: Any, out: Any, value: Any, table: Any) -> int:
 
 @cfunc(types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, _LONGS))
 def expand(n: int, size: int, point: Any, out: Any, table: Any) -> int:
-    """The probabilities at a point."""
+    """The entries at a point."""
     logs, derivatives = np.empty(table[N_ENTRIES]), np.empty((n, np.uint64(2)))
     _to_simplex(carray(point, n), table, logs, carray(out, size), derivatives)
     return 0

@@ -12,6 +12,7 @@ from bayesmc.inference.compiled.likelihood import Likelihood
 from bayesmc.inference.compiled.whitening import Whitened
 from bayesmc.inference.draws import Values
 from bayesmc.inference.em import major_modes
+from bayesmc.inference.graph import Priors
 
 # A family without an optimiser of its own has its modes sought from this many random starts.
 _RANDOM_STARTS = 8
@@ -20,7 +21,7 @@ _SAME = 0.01
 
 
 def compile_at_modes(
-    model: pm.Model, priors: Values, starts: list[Values]
+    model: pm.Model, priors: Priors, starts: list[Values]
 ) -> list[CompiledPyMCModel]:
     """A density for each mode above `starts` that holds real mass, the highest first.
 
@@ -29,12 +30,15 @@ def compile_at_modes(
     likelihood, rng = Likelihood(model, priors), np.random.default_rng(0)
     found: list[Whitened] = []
     for given in starts or [{}] * _RANDOM_STARTS:
-        start = {name: normalised(rng.exponential(size=a.shape)) for name, a in priors.items()}
+        start = {
+            name: normalised(rng.exponential(size=a.shape)) for name, a in priors.dirichlet.items()
+        }
+        start |= {name: np.zeros(precision.shape) for name, precision in priors.normal.items()}
         density = Whitened(likelihood, priors, start | given)
         if all(abs(density.mode - other.mode).max() > _SAME for other in found):
             found.append(density)
     modes = major_modes([(density.height, density) for density in found])
-    return [_for_nutpie(density, priors) for density in modes]
+    return [_for_nutpie(density, priors.both) for density in modes]
 
 
 def _for_nutpie(density: Whitened, priors: Values) -> CompiledPyMCModel:

@@ -13,6 +13,7 @@ from bayesmc.arrays import Bools, Floats, Ints
 from bayesmc.inference.compiled import nutpie_callbacks
 from bayesmc.inference.compiled.likelihood import Likelihood
 from bayesmc.inference.draws import Values
+from bayesmc.inference.graph import Priors
 
 # Past this many dimensions a dense matrix costs more than it saves, and each row gets a block.
 DENSE_LIMIT = 2500
@@ -27,8 +28,6 @@ _DOUBLES, _LONGS = ctypes.POINTER(ctypes.c_double), ctypes.POINTER(ctypes.c_int6
 class Whitened:
     """The density of `nutpie_callbacks`, centred on the mode above `start` and scaled there.
 
-    `priors` holds the concentrations of each Dirichlet variable, and `start` its probabilities.
-
     Attributes
     ----------
     mode : float [entry]
@@ -36,16 +35,24 @@ class Whitened:
         The log density at the mode, up to a constant that all modes share.
     """
 
-    def __init__(self, likelihood: Likelihood, priors: Values, start: Values) -> None:
+    def __init__(self, likelihood: Likelihood, priors: Priors, start: Values) -> None:
         self.likelihood, self.layout = likelihood, likelihood.layout
-        shapes = [prior.shape for prior in priors.values()]
+        shapes = [prior.shape for prior in priors.dirichlet.values()]
         widths = np.concatenate([np.full(prod(shape[:-1]), shape[-1]) for shape in shapes])
-        self.prior = np.concatenate([prior.ravel() for prior in priors.values()])
+        self.prior = np.concatenate([prior.ravel() for prior in priors.both.values()])
         self.rows = np.concatenate([[0], np.cumsum(widths)])
         self.n = len(self.prior) - len(widths)
         is_vector = np.concatenate([np.full(prod(shape), len(shape) == 1) for shape in shapes])
-        self._sparse_weights = is_vector & (self.prior < 1)
-        self.mode, self.height = np.concatenate([start[name].ravel() for name in priors]), -np.inf
+        # A normal entry is treated as one under a flat prior is, but its tails are left alone.
+        self._concentration = np.ones(len(self.prior))
+        self._concentration[: len(is_vector)] = self.prior[: len(is_vector)]
+        self._sparse_weights = np.resize(is_vector, len(self.prior)) & (self._concentration < 1)
+        normals = [np.full(a.size // a.shape[-1], a.shape[-1]) for a in priors.normal.values()]
+        self._row_blocks = np.unique(np.cumsum(np.concatenate([[0], widths - 1, *normals])))
+        self.mode, self.height = (
+            np.concatenate([start[name].ravel() for name in priors.both]),
+            -np.inf,
+        )
         with threadpool_limits(1):
             for _ in range(_MOST_CLIMBS):
                 tails, before = self._centre(), self.height
@@ -57,18 +64,19 @@ class Whitened:
 
     def _centre(self) -> Floats:
         """Put the origin at `mode` and whiten there; returns the tail transforms, not yet set."""
-        logs = np.log(np.maximum(self.mode, 1e-300))
+        probs, normals = np.split(self.mode, self.rows[-1:])
+        logs = np.log(np.maximum(probs, 1e-300))
         row = np.repeat(np.arange(len(self.rows) - 1), np.diff(self.rows))
         # The largest entry of a row is the best known, so ratios to it are the least entangled.
         pivots = np.lexsort((-logs, row))[self.rows[:-1]]
-        places = np.delete(np.arange(len(logs)), pivots)
-        ratios = logs - logs[pivots][row]
+        places = np.delete(np.arange(len(self.mode)), pivots)
+        ratios = np.append(logs - logs[pivots][row], normals)
+        row = np.append(row, np.full(len(normals), len(self.rows)))
         self._set(np.arange(self.n + 1), places, ratios[places], np.ones(self.n))
 
-        by_row = np.unique(self.rows - np.arange(len(self.rows)))
-        blocks = np.array([0, self.n]) if self.n <= DENSE_LIMIT else by_row
+        blocks = np.array([0, self.n]) if self.n <= DENSE_LIMIT else self._row_blocks
         # Some of a row's directions can be almost flat; its prior bounds how far they spread.
-        floor = min(1, self.prior.min()) ** 2 / 2000
+        floor = min(1, self._concentration.min()) ** 2 / 2000
         packed, tails = [], []
         for (low, high), hessian in zip(pairwise(blocks), self._hessians(blocks), strict=True):
             # The loosest entries come first, where their long tails move no better-known entry.
@@ -83,10 +91,11 @@ class Whitened:
     def _block(self, hessian: Floats, own: Ints, row: Ints, floor: float) -> tuple[Floats, Floats]:
         """W and the tail transforms for the entries `own`, which lie in `row` [coordinate]."""
         root, curvatures = _root(hessian, floor), np.diag(hessian).clip(floor)
-        prior, weights = self.prior[own], self._sparse_weights[own]
+        prior, weights = self._concentration[own], self._sparse_weights[own]
         # Where the pivot can vanish too, a ratio has long tails on both sides and is left alone.
         of_pivot = np.bincount(row, (hessian * (row[:, None] == row)).sum(axis=1))[row]
         anchored = (prior >= 1) | (of_pivot > np.where(weights, 6, 1))
+        anchored &= own < self.rows[-1]
         if not self.likelihood.is_log_linear:
             # An entry that is mostly near 0 follows the others at the mode and nowhere else.
             tied = (prior >= 1) | (curvatures > np.where(weights, 2, 0.5))
@@ -94,7 +103,7 @@ class Whitened:
         return root, _tail_transforms(curvatures, prior, weights, np.diag(root)) * anchored[:, None]
 
     def _climb(self) -> Floats:
-        """The probabilities [entry] at a higher point."""
+        """The entries [entry] at a higher point."""
         from scipy.optimize import minimize
 
         def loss(point: Floats) -> tuple[float, Floats]:
@@ -121,7 +130,7 @@ class Whitened:
         return float(value[0]), gradient
 
     def entries(self, point: Floats) -> Floats:
-        """The probabilities at a point [entry]."""
+        """The probabilities, and then the normal variables, at a point [entry]."""
         out = np.empty(len(self.prior))
         doubles = (array.ctypes.data_as(_DOUBLES) for array in (point, out))
         nutpie_callbacks.expand.ctypes(

@@ -1,7 +1,7 @@
 """How MTD and MTDg are fitted, sampled and summarised."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,7 +34,7 @@ _LONG_RIDGE = 15
 
 
 class MTDPredictor(FormulaPredictor):
-    weights_name = "weights"
+    weights_name: str | None = "weights"
 
     def __init__(self, estimator: Estimator, draws: Draws) -> None:
         super().__init__(estimator, draws)
@@ -61,8 +61,6 @@ class LagMixtureEstimator(Estimator):
     """EM for the MAP. The Gibbs sampler takes over where NUTS would be slow."""
 
     takes_concentration = True
-    # Below this concentration, Gibbs is the quicker.
-    least_for_nuts: ClassVar[float]
 
     def __init__(self, model: Any, counts: Counts) -> None:
         super().__init__(model, counts)

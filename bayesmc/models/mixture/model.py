@@ -61,6 +61,8 @@ class Mixture(Model):
                 f"A mixture's components cannot be {chain.name}. Use an MC of any order, with a "
                 'prior that is not learned, such as MC(1) or MC(0, by="position").'
             )
+        if chain.covariates:
+            raise InputError("A mixture's components take no covariates. Use by=, for groups.")
         super().__init__(lags=chain.lags)
         self.model, self.components = chain, whole_number("components", components, 1)
         self.weight_concentration = as_weight_concentration(weight_concentration)

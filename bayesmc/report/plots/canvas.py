@@ -80,6 +80,8 @@ def intervals(ax: Axes, at: Ints, spread: Spread, what: str, upright: bool = Fal
     return [(outer, f"{what} 90%"), (inner, f"{what} 50%"), (middle, f"{what} mean")]
 
 
-def points(ax: Axes, x: Any, y: Any, label: str, color: str = ORANGE, marker: str = "D") -> Key:
-    style = {"color": color, "markersize": 6, "mec": "white", "mew": 0.6, "zorder": 3}
-    return [(ax.plot(x, y, marker, **style)[0], label)]  # type: ignore[arg-type]
+def points(
+    ax: Axes, x: Any, y: Any, label: str, color: str = ORANGE, marker: str = "D", **style: Any
+) -> Key:
+    style |= {"color": color, "markersize": 6, "mec": "white", "mew": 0.6, "zorder": 3}
+    return [(ax.plot(x, y, marker, **style)[0], label)]

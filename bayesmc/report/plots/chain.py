@@ -18,7 +18,7 @@ from bayesmc.chain.group_chain import GroupChain
 from bayesmc.chain.replicates import replicates
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences, as_sequences
-from bayesmc.data.windows import POSITION
+from bayesmc.data.windows import DURATION, POSITION
 from bayesmc.errors import InputError, whole_number
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import AS_TYPED, BLUE, INK, PALETTE
@@ -127,7 +127,8 @@ def _one_step(chain: GroupChain, codes: Ints) -> tuple[Floats, str]:
     """P(next | latest state) [from, to] among `codes`, and how it was found if not exactly."""
     dynamics, space = chain.dynamics, chain.space
     matrix, leaves = np.zeros((len(codes), len(space))), codes != dynamics.end_code
-    varies = POSITION in dynamics.groupings and POSITION not in chain.groups
+    own = {POSITION: dynamics.position, DURATION: dynamics.duration}
+    varies = any(column is not None and name not in chain.groups for name, column in own.items())
     if chain.dynamics.order <= 1 and dynamics.n_components == 1 and not varies:
         groups = np.tile(chain.group_row(), (leaves.sum(), 1))
         contexts = np.hstack([groups, codes[leaves, None][:, : chain.dynamics.order]])

@@ -1,0 +1,1 @@
+"""Covariates, which tilt the rows of any family: P(j) ∝ P_family(j) · exp(z · β[last state, j])."""

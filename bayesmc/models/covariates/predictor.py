@@ -1,0 +1,96 @@
+"""The predictor of a model with covariates: the family's own, tilted."""
+
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.arrays import ALL, DrawIndex, Floats, Ints
+from bayesmc.data.packing import distinct_rows
+from bayesmc.data.states import pluralise
+from bayesmc.data.windows import ordered_keys
+from bayesmc.inference.draws import Draws
+from bayesmc.models.covariates.curves import curves
+from bayesmc.models.covariates.openings import OpeningRegression
+from bayesmc.results.effects import Effects
+from bayesmc.results.predictor import Predictor, Variables
+
+
+class CovariatePredictor(Predictor):
+    """`base` gives the rows at the mean of every term."""
+
+    is_tilted = True
+
+    def __init__(self, estimator: Any, draws: Draws) -> None:
+        super().__init__(estimator, draws)
+        self.tilt, self.design = estimator.tilt, estimator.tilt.design
+        own = {name: value for name, value in draws.values.items() if name != "coefficients"}
+        self.base: Predictor = estimator.base.predictor(replace(draws, values=own))
+        self.coefficients, self.own_columns = draws.values["coefficients"], self.tilt.own_columns
+        self.pools_groups, self.weights_name = self.base.pools_groups, self.base.weights_name
+        self.longest_duration = self.design.longest_duration
+
+    def without_covariates(self, contexts: Ints) -> tuple[Predictor, Ints]:
+        return self.base, contexts[:, self.own_columns]
+
+    def transition_probs(
+        self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
+    ) -> Floats:
+        own, place = distinct_rows(contexts[:, self.own_columns])
+        rows = self.base.transition_probs(own, draws).take(place, axis=1)
+        if not self.is_tilted:
+            return rows
+        return self.tilt.tilted(np, rows, self.coefficients[draws], contexts)
+
+    def shorter(self, lags: tuple[int, ...], pooled: bool = False) -> Predictor:
+        """The family's shorter rows, which are tilted too if they have the latest state."""
+        if pooled or lags == self.model.lags:
+            return self.base.shorter(lags, pooled) if pooled else self
+        made = copy(self)
+        made.base, keys = self.base.shorter(lags), ordered_keys([*self.model.groupings, *lags])
+        made.own_columns = [keys.index(key) for key in made.base.counts.keys]
+        made.is_tilted = lags[:1] == self.model.lags[:1]
+        return made
+
+    def levels(self, grouping: str, labels: pd.Index | None = None) -> Any:
+        if grouping not in self.design.numeric_keys or grouping in self.model.groups:
+            return super().levels(grouping)
+        return self.design.cover(grouping, pd.Index([], dtype=float) if labels is None else labels)
+
+    def opening_factors(self, groups: Ints) -> tuple[Floats, Floats]:
+        return self._openings.factors(groups[:, self.design.columns])
+
+    @cached_property
+    def _openings(self) -> OpeningRegression:
+        return OpeningRegression(self.design, self.counts)
+
+    def effects(self) -> Effects:
+        tilt, unit = self.tilt, self.design.unit
+        return Effects(
+            tilt.source_labels,
+            self.space.to_labels,
+            tilt.moves,
+            tilt.against,
+            tilt.totals[tuple(tilt.moves.T)],
+            self.design.terms,
+            self.coefficients / unit,
+            tilt.varies[tilt.moves[:, 0]],
+            lambda: curves(tilt),
+        )
+
+    def variables(self) -> Variables:
+        return self.base.variables() | self.stored_variables()
+
+    def monitored(self) -> Floats:
+        return np.hstack([self.base.monitored(), self.coefficients.reshape(self.size, -1)])
+
+    def prior_share(self, contexts: Ints) -> Floats:
+        return self.base.prior_share(contexts[:, self.own_columns])
+
+    def describe(self) -> list[str]:
+        n_moves, n_terms = self.coefficients.shape[1:]
+        summary = f"{pluralise(n_terms, 'term')} on each of {pluralise(n_moves, 'move')}"
+        return [*self.base.describe(), f"covariates: {summary}; effects() gives their odds ratios"]
