@@ -47,8 +47,8 @@ class GroupChain:
         if lacking := [column_of(name) for name in dynamics.groupings if name not in chosen]:
             raise InputError(
                 f"This model has a chain for each value of {listing(lacking)}. "
-                f"Choose one with chain_for({lacking[0]}=...) on the result, or with "
-                f"--group {lacking[0]}=... on the command line."
+                f"Choose one with the keywords or with chain_for({'=..., '.join(lacking)}=...), or "
+                f"with --group {lacking[0]}=... on the command line."
             )
         return np.array([chosen[name] for name in dynamics.groupings], dtype=np.int64)
 

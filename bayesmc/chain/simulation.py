@@ -1,6 +1,7 @@
 """Draw sequences forward, at any order, without listing the contexts."""
 
 from collections.abc import Iterator
+from math import inf
 
 import numpy as np
 
@@ -126,10 +127,10 @@ class _Walker:
             if dynamics.duration is not None:  # The walk counts it.
                 groups = groups * (np.arange(groups.shape[1]) != dynamics.duration)
             self.levels, self.group = distinct_rows(groups)
-            if dynamics.n_positions is not None:
+            if dynamics.position is not None:
                 # Openings need no row of their position, and a chain need not have one.
                 column = self.levels[:, dynamics.position]
-                column[:] = column.clip(min(dynamics.n_opening, dynamics.n_positions - 1))
+                column[:] = column.clip(min(dynamics.n_opening, (dynamics.n_positions or inf) - 1))
         self.lags = np.array(dynamics.lags[::-1], dtype=np.int64)
         space = dynamics.space
         self.limits = (

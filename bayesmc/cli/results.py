@@ -213,6 +213,13 @@ def _print_effects(result: Any, form: str) -> None:
 
 def _predict(args: Namespace) -> None:
     result, groups = load_result(args)
+    reads_ahead = any(name.startswith("lead(") for name in result.model.groupings)
+    for name, labels in groups.items():
+        if isinstance(labels, list) and len(labels) > args.steps + reads_ahead:
+            raise InputError(
+                f"--group {name}= is a path of {len(labels)} values, which is more than --steps "
+                "reads. Write a decimal with a point."
+            )
     answer = result.predict(history_from(args.history, result), steps=args.steps, **groups)
     print_by_state(answer, "probability", args.format)
 

@@ -67,7 +67,8 @@ def label_tests(
         keys = _added(smaller.model, larger.model, data)
         labels = [own for k in keys if (own := _of_each_sequence(table, counts, k)) is not None]
         if table.shape[0] >= FEWEST_SEQUENCES and len(labels) == len(keys):
-            p_value = _p_value(_residuals(table, counts, smaller), np.transpose(labels), seed)
+            residuals = _residuals(table, counts, smaller)
+            p_value = _p_value(residuals, np.transpose(labels), counts.space.n_to, seed)
             tests.append(LabelTest(smaller.name, larger.name, keys, table.shape[0], p_value))
     return tests
 
@@ -78,8 +79,8 @@ def _added(smaller: Model, larger: Model, data: Sequences) -> tuple[str, ...]:
 
     def rest(model: Model) -> tuple[Any, ...]:
         variables = read_formula(model.covariates).variables if model.covariates else ()
-        shared = {variable for variable in variables if variable.key not in added}
-        return type(model), model.lags, set(model.groups) - set(added), shared
+        uses = {(v.key, v.function) for v in variables} | {(key, "") for key in model.groups}
+        return type(model), model.lags, {use for use in uses if use[0] not in added}
 
     is_alike = rest(smaller) == rest(larger) and all(reads_column(key, data) for key in added)
     return added if is_alike else ()
@@ -131,7 +132,7 @@ def _residuals(table: Any, counts: Counts, entry: Entry) -> Iterator[tuple[Any, 
         yield observed, sums(first + np.arange(n_to), probs[row])
 
 
-def _p_value(residuals: Iterator[tuple[Any, Any]], labels: Ints, seed: int) -> float:
+def _p_value(residuals: Iterator[tuple[Any, Any]], labels: Ints, n_to: int, seed: int) -> float:
     """Of Pearson's statistic between the groups of each of `labels` [sequence, label], and of all.
 
     The most extreme of those statistics is set against the same under each permutation.
@@ -146,20 +147,24 @@ def _p_value(residuals: Iterator[tuple[Any, Any]], labels: Ints, seed: int) -> f
         orders = rng.permuted(np.tile(np.arange(len(labels)), (part.stop - part.start, 1)), axis=1)
         if not part.start:
             orders[0] = np.arange(len(labels))
-        parts.append([_pearson(*pair, groups[orders]) for pair in tables for groups in groupings])
+        parts.append([_pearson(*pair, each[orders], n_to) for pair in tables for each in groupings])
     statistics = np.concatenate(parts, axis=1)
     spread = statistics.std(axis=1, keepdims=True) + 1e-9
     extremes = ((statistics - statistics.mean(axis=1, keepdims=True)) / spread).max(axis=0)
     return float(np.mean(extremes >= extremes[0] - 1e-6))
 
 
-def _pearson(observed: Any, expected: Any, groups: Ints) -> Floats:
-    """The statistic [n] under each of `groups` [n, sequence]. A tiny expectation cannot rule it."""
+def _pearson(observed: Any, expected: Any, groups: Ints, n_to: int) -> Floats:
+    """The statistic [n] under each of `groups` [n, sequence]. A tiny expectation cannot rule it.
+
+    It is the Euclidean norm of the strata's statistics, since a label tends to move a few rows.
+    """
     from scipy.sparse import csc_array
 
     (n, n_sequences), n_groups = groups.shape, groups.max() + 1
     rows = (groups.T + n_groups * np.arange(n)).ravel()
     layout = (np.ones(groups.size), rows, n * np.arange(n_sequences + 1))
     members = csc_array(layout, (n * n_groups, n_sequences)).tocsr()
-    seen, due = ((members @ each).toarray().reshape(n, -1) for each in (observed, expected))
-    return ((seen - due) ** 2 / (due + 1)).sum(axis=1)
+    seen, due = ((members @ each).toarray() for each in (observed, expected))
+    terms = ((seen - due) ** 2 / (due + 1)).reshape(n, n_groups, -1, n_to)
+    return np.linalg.norm(terms.sum(axis=(1, 3)), axis=1)

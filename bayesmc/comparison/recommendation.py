@@ -33,9 +33,9 @@ def memory(model: Model, counts: Counts) -> float:
 def with_labels(
     names: list[str], models: Mapping[str, Model], tests: Iterable[LabelTest]
 ) -> list[str]:
-    """Those of `names` that have every label that matters, if any has."""
-    needed = {label for test in tests if test.matters for label in test.labels}
-    return [name for name in names if needed <= set(models[name].groupings)] or names
+    """Those of `names` that have a label of each test that matters, if any has."""
+    needed = [set(test.labels) for test in tests if test.matters]
+    return [n for n in names if all(each & set(models[n].groupings) for each in needed)] or names
 
 
 def simplest(
@@ -54,6 +54,13 @@ def simplest(
     sizes = candidates["p_loo"][names].sort_values(kind="stable")
     # Groups that the prior pools entirely cost no parameter, and are still no simpler.
     return min(sizes.index[sizes < sizes.iloc[0] + 1], key=lambda name: len(models[name].groupings))
+
+
+def reach(model: Model, memory: float) -> str:
+    """The memory in a few words."""
+    if memory == inf:
+        return "with durations"
+    return f"{pluralise(model.order, 'step')} of memory" if model.order else "no memory"
 
 
 def advice(name: str, model: Model, memory: float) -> str:
@@ -75,7 +82,8 @@ def advice(name: str, model: Model, memory: float) -> str:
 def on_labels(tests: Iterable[LabelTest]) -> list[str]:
     return [
         f"Sequences {'differ' if test.matters else 'are not shown to differ'} by "
-        f"{join_words(test.labels)}: a permutation among the {test.n_sequences:,} sequences gives "
+        f"{join_words(test.labels)}{', taken together' if test.labels[1:] else ''}: a "
+        f"permutation among the {test.n_sequences:,} sequences gives "
         f"p = {test.p_value:.2g} for {test.larger} over {test.smaller}."
         for test in tests
     ]
@@ -98,15 +106,32 @@ def on_groups(
     # A search keeps only the clocks that add to a plain chain.
     clocked = [other for other in result.models.values() if search and other.covariates]
     useful = topics(key for other in clocked for key in other.groupings)
+
+    def have(topic: str, names: Iterable[str]) -> bool:
+        return all(topic in topics(models[other].groupings) for other in names)
+
+    # That a formula of several columns wins says nothing of any one of them.
+    together = [
+        topic for topic in topics(model.groupings[len(model.groups) :]) if not have(topic, models)
+    ]
+    if together[1:] and all(have(topic, candidates) for topic in together):
+        sentences.append("Its covariates matter, taken together; effects() shows which do.")
     for topic in dict.fromkeys(topics(tried)):
-        if all(topic in topics(models[other].groupings) for other in candidates):
-            if topic != _CLOCKS[DURATION]:  # The advice has said so.
-                sentences.append(f"{topic[0].upper()}{topic[1:]}.")
-        elif topic not in topics(model.groupings):
+        if have(topic, models) or (together[1:] and topic in together):
+            continue
+        if not have(topic, [name]):
             outcome = (
-                f"beats a plain chain, but not {name}" if topic in useful else "predicts no better"
+                f"beats a plain chain, but not {name}"
+                if topic in useful
+                else "is not clearly better"
             )
             sentences.append(f"A model in which {topic} {outcome}.")
+        elif not have(topic, candidates):
+            sentences.append(
+                f"It supposes that {topic}, though another model does as well without."
+            )
+        elif topic != _CLOCKS[DURATION]:  # The advice has said so.
+            sentences.append(f"{topic[0].upper()}{topic[1:]}.")
     return sentences
 
 

@@ -22,7 +22,7 @@ from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts, counts_to_score
 from bayesmc.data.repeats import advice_on_repeats, has_repeats
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.windows import SEQUENCE, ordered_keys
+from bayesmc.data.windows import SEQUENCE, ordered_keys, reads_column
 from bayesmc.errors import InputError
 from bayesmc.inference.criteria import standard_error
 from bayesmc.models.base import Model
@@ -62,7 +62,7 @@ def run(
         notes += advice_on_repeats(data)
     sequences, test = data if isinstance(data, Sequences) else None, None
     if sequences is not None:
-        notes += _cost_of_lags(sequences, counts)
+        notes += _losses(sequences, counts)
         if options.holdout:
             test = Holdout.of(sequences, counts, options)
             notes.append(str(test))
@@ -164,15 +164,23 @@ def _settle_options(options: Options, models: list[Model], data: Sequences | Cou
     return options
 
 
-def _cost_of_lags(data: Sequences, counts: Counts) -> list[str]:
-    """A note, if the longest lag costs more than a fifth of the observations."""
-    if counts.order < 2 or counts.n_obs >= KEPT_BY_LAST_LAG * data.state_counts[:-1].sum():
-        return []
+def _losses(data: Sequences, counts: Counts) -> list[str]:
+    """Notes on the steps that missing columns cost, and on a lag that costs more than a fifth."""
+    notes, n_obs = [], counts.n_obs
+    if columns := [key for key in counts.levels if reads_column(key, data)]:
+        n_obs = Counts(data, lags=counts.lags, condition_on=counts.condition_on).n_obs
+        if lost := n_obs - counts.n_obs:
+            notes.append(
+                f"A missing {' or '.join(columns)} leaves {lost:,} of {n_obs:,} steps unscored, "
+                "for every model."
+            )
+    if counts.order < 2 or n_obs >= KEPT_BY_LAST_LAG * data.state_counts[:-1].sum():
+        return notes
     most = Counts(data, 1).n_obs
-    if counts.n_obs >= KEPT_BY_LAST_LAG * most:
-        return []
-    cause = f"Lag {counts.order}" if counts.order >= counts.condition_on else "condition_on"
-    return [
-        f"{cause} costs this comparison {1 - counts.n_obs / most:.0%} of its observations: "
-        f"{counts.n_obs:,} are scored, of {most:,} at order 1."
-    ]
+    if n_obs < KEPT_BY_LAST_LAG * most:
+        cause = f"Lag {counts.order}" if counts.order >= counts.condition_on else "condition_on"
+        notes.append(
+            f"{cause} costs this comparison {1 - n_obs / most:.0%} of its observations: "
+            f"{n_obs:,} are scored, of {most:,} at order 1."
+        )
+    return notes

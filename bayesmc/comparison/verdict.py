@@ -31,6 +31,8 @@ class Verdict:
         Of LOO's choice and the models `within_noise` of it, the one with the shortest memory, and
         then the fewest effective parameters; without posteriors, BIC's choice. And its longest lag.
         Whether it has a label that is fixed per sequence follows a test of whole sequences.
+    memory
+        Its memory in a few words.
     """
 
     recommended: str | None
@@ -40,6 +42,7 @@ class Verdict:
     waic: str | None
     within_noise: tuple[str, ...]
     sentences: tuple[str, ...]
+    memory: str = ""
 
     def __str__(self) -> str:
         return "\n".join(self.sentences)
@@ -57,9 +60,9 @@ def reach_verdict(result: "Comparison") -> Verdict:
         chosen = recommendation.simplest(ranked.loc[near], models, memories)
     if chosen is None and len(table) == 1 and not options.posterior:
         chosen = str(table.index[0])
-    order, sentences, is_weighted = None, [], result.counts.is_weighted
+    order, memory, sentences, is_weighted = None, "", [], result.counts.is_weighted
     if chosen is not None:
-        order = models[chosen].order
+        order, memory = models[chosen].order, recommendation.reach(models[chosen], memories[chosen])
         sentences.append(recommendation.advice(chosen, models[chosen], memories[chosen]))
     if chosen is not None and loo is not None:
         compared = {name: models[name] for name in ranked.index}
@@ -69,7 +72,9 @@ def reach_verdict(result: "Comparison") -> Verdict:
         sentences += recommendation.on_longer_memory(
             memories[chosen], list(compared.values()), search
         )
-        sentences += _loo(ranked, close, options.leave_out, result.label_tests)
+        sentences += _loo(
+            ranked, close, options.leave_out, result.label_tests if chosen != loo else ()
+        )
         sentences += _bic(table, near, is_weighted)
         sentences += _agreement(ranked, bic, loo, waic, close, chosen)
         # A flat prior says little of the default one, so this is told only where it was asked for.
@@ -78,7 +83,7 @@ def reach_verdict(result: "Comparison") -> Verdict:
     else:
         sentences += _bic_alone(table, bic, search, is_weighted)
     sentences += [*_cautions(table), *_held_out(table)]
-    return Verdict(chosen, order, bic, loo, waic, close, tuple(sentences))
+    return Verdict(chosen, order, bic, loo, waic, close, tuple(sentences), memory)
 
 
 def _ranked(table: pd.DataFrame) -> pd.DataFrame:

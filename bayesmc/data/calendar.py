@@ -1,5 +1,6 @@
 """The calendar of dated steps, which is known in advance and so runs on in a forecast."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -98,8 +99,10 @@ class Calendar:
             stamp = pd.NaT if isinstance(date, int | float) else pd.Timestamp(date)
         except (TypeError, ValueError):
             stamp = pd.NaT
-        if stamp is pd.NaT:
-            raise InputError(f'start must be a date, such as "2025-01-31 06:00", not {date!r}.')
+        if stamp is pd.NaT or re.match(r"\s*\d\d?[./-]\d\d?[./-]", str(date)):
+            raise InputError(
+                f'start must be a date, with the year first as in "2025-01-31 06:00", not {date!r}.'
+            )
         shown = int(stamp.tz_localize(None).as_unit("us").asm8.view(np.int64))
         if stamp.tz is None:
             return shown

@@ -17,12 +17,12 @@ def join_sequences(first: Sequences, second: Sequences, space: StateSpace) -> Se
     """The sequences of both in the codes of `space`, with the columns that they share."""
     first, second = first.recoded(space), second.recoded(space)
 
-    def shared(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: pd.concat([pd.Series(one[name]), pd.Series(other[name])]).array
-            for name in one
-            if name in other
-        }
+    per_sequence, per_position = {}, {}
+    for name in first.per_sequence | first.per_position:
+        if name in first.per_sequence and name in second.per_sequence:
+            per_sequence[name] = _joined(first.per_sequence[name], second.per_sequence[name])
+        elif name in second.per_sequence | second.per_position:
+            per_position[name] = _joined(_by_position(first, name), _by_position(second, name))
 
     check_weights(first.weights is not None, second.weights is not None)
     frequency = None
@@ -40,8 +40,8 @@ def join_sequences(first: Sequences, second: Sequences, space: StateSpace) -> Se
         np.concatenate([first.offsets, first.offsets[-1] + second.offsets[1:]]),
         space,
         frequency=frequency,
-        per_sequence=shared(first.per_sequence, second.per_sequence),
-        per_position=shared(first.per_position, second.per_position),
+        per_sequence=per_sequence,
+        per_position=per_position,
         n_gaps=first.n_gaps + second.n_gaps,
         n_gaps_left_out=first.n_gaps_left_out + second.n_gaps_left_out,
         longest_hole=min(filter(None, [first.longest_hole, second.longest_hole]), default=0),
@@ -51,6 +51,16 @@ def join_sequences(first: Sequences, second: Sequences, space: StateSpace) -> Se
         final_states=first.final_states,
         **labelling,
     )
+
+
+def _joined(one: Any, other: Any) -> Any:
+    return pd.concat([pd.Series(one), pd.Series(other)]).array
+
+
+def _by_position(data: Sequences, name: str) -> Any:
+    if name in data.per_position:
+        return data.per_position[name]
+    return data.per_sequence[name].repeat(data.lengths)
 
 
 def combine(old: Sequences | Counts, new: Any, like: Counts) -> Sequences | Counts:

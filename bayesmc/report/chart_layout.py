@@ -73,7 +73,7 @@ class Scale:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        text = (lambda x: _tick_text(float(f"{exp(x):.2g}"))) if self.of_ratios else _tick_text
+        text = (lambda x: _tick_text(float(f"{exp(x):.3g}"))) if self.of_ratios else _tick_text
         return [(self(value), text(value)) for value in self.marked]
 
 

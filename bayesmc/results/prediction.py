@@ -111,7 +111,8 @@ def contexts_after(
             or_date = ", or give start=, a date" if predictor.counts.calendar.runs(name) else ""
             raise InputError(
                 f"{predictor.model.name} depends on {name}. Say which, with {column_of(name)}= "
-                f"such as {listing(predictor.counts.levels[name])}{or_date}."
+                f"such as {listing(predictor.counts.levels[name])}{or_date}. That is a keyword, "
+                "also of chain_for, and on the command line it follows --group."
             )
         if np.ndim(codes[name]) and len(codes[name]) != len(states):
             raise InputError(f"{name}= needs one label, or one for each history.")

@@ -362,3 +362,71 @@ def test_a_shuffled_label_rarely_shows_an_effect(mvad):
 @pytest.mark.parametrize("family", studies.FAMILIES[:2], ids=str)
 def test_the_posterior_is_calibrated(family):
     assert studies.study(family, 100).passes
+
+
+def people(n=60, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"id": np.arange(n).repeat(10), "t": np.tile(np.arange(10), n)})
+    frame["sex"] = rng.choice(["f", "m"], n).repeat(10)
+    frame["age"] = rng.integers(18, 60, n).repeat(10).astype(float)
+    frame["noise"] = rng.normal(size=10 * n)
+    chance = np.where(frame["sex"] == "m", 0.75, 0.3)
+    return frame.assign(s=np.where(rng.random(10 * n) < chance, "a", "b"))
+
+
+def panel_of(frame):
+    return bmc.read(frame, state="s", id="id", time="t")
+
+
+QUICK = {"draws": 300, "tune": 300, "chains": 2, "random_seed": 1}
+
+
+def test_an_update_keeps_a_column_that_is_fixed_in_only_one_of_the_data_sets():
+    old, new = (
+        people(),
+        people(20, 1).assign(id=lambda f: f["id"] + 100, age=lambda f: f["age"] + f["t"]),
+    )
+    model = bmc.MC(1, covariates="age")
+    updated = model.sample(panel_of(old), **QUICK).update(panel_of(new)).effects()
+    together = model.sample(panel_of(pd.concat([old, new])), **QUICK).effects()
+    np.testing.assert_allclose(updated, together, rtol=0.02)
+
+
+def test_the_verdict_claims_no_effect_that_every_model_has():
+    names = ["MC0(covariates=noise)", "MC1(covariates=noise)"]
+    assert "on noise" not in str(bmc.compare(panel_of(people()), names, **QUICK).verdict)
+
+
+@pytest.mark.parametrize(
+    "name", ["MC1(by=sex)", "MC1(covariates=sex)", "MC1(covariates=C(sex,'m'))"]
+)
+def test_the_recommendation_does_not_follow_how_a_label_is_spelt(name):
+    result = bmc.compare(panel_of(people()), ["MC1", name, "MC1(covariates=sex+age)"], **QUICK)
+    assert result.best.model.groupings == ("sex",)
+
+
+def test_the_logarithm_of_the_position_can_be_simulated():
+    fit = bmc.MC(1, covariates="log(position)").fit(panel_of(people()))
+    shares = (fit.simulate(4, 4000, random_seed=0).codes.reshape(-1, 4) == 0).mean(axis=0)
+    np.testing.assert_allclose(shares, fit.markov_chain.marginals(4)[:, 0], atol=0.03)
+
+
+def test_a_note_tells_the_steps_lost_to_a_missing_covariate():
+    frame = people().assign(age=lambda f: f["age"].where(f["id"] >= 20))
+    result = bmc.compare(panel_of(frame), ["MC2", "MC1(covariates=age)"], posterior=False)
+    assert result.notes == ("A missing age leaves 160 of 480 steps unscored, for every model.",)
+
+
+def test_a_spline_that_crosses_a_factor_has_a_curve_for_each_level():
+    axes = bmc.MC(1, covariates="sex * bs(age, df=4)").fit(panel_of(people())).plot_effects()
+    assert [ax.get_xlabel() for ax in axes[1:]] == ["age, for sex=f", "age, for sex=m"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [("age^2", r"I\(x\*\*2\)"), ("I(sex == 'm')", "is a factor"), ("text", "pd.to_numeric")],
+)
+def test_a_slip_in_a_formula_is_told_its_remedy(formula, message):
+    data = panel_of(people().assign(text=lambda f: f["age"].astype(int).astype(str)))
+    with pytest.raises(bmc.InputError, match=message):
+        bmc.MC(1, covariates=formula).fit(data)

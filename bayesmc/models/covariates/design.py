@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -102,7 +101,13 @@ class Design:
         if variable.function or (not variable.is_factor and _are_mostly_numbers(levels)):
             if levels.dtype.kind == "b":
                 return True
-            text = next(x for x in levels if not isinstance(x, Real))
+            is_text = pd.to_numeric(levels, errors="coerce").isna()
+            if not is_text.any():
+                raise InputError(
+                    f"{column_of(variable.key)!r} holds its numbers as text. Convert it with "
+                    f"pd.to_numeric, or make it a factor with C({variable.key})."
+                )
+            text = levels[is_text][0]
             raise InputError(
                 f"{variable.function or 'The formula'} takes {column_of(variable.key)!r} for "
                 f"numbers, but it holds {plain(text)!r}. Correct that, or make it a factor with "
@@ -218,7 +223,7 @@ class Design:
         with np.errstate(invalid="ignore"):
             is_wrong = ~np.isfinite(numbers) | (is_whole & ((numbers < 0) | (numbers % 1 > 0)))
         if is_wrong.any() or labels.inferred_type in ("string", "mixed", "mixed-integer"):
-            kind = "a whole number of 0 or more" if is_whole else "a number"
+            kind = "a whole number of steps" if is_whole else "a number"
             raise InputError(
                 f"{column_of(key)} must be {kind}, not {plain(labels[is_wrong.argmax()])!r}."
             )
@@ -257,7 +262,10 @@ class Design:
 
 def _are_mostly_numbers(levels: pd.Index) -> bool:
     """A few numbers among words are codes. Many are a measurement with a slip in it."""
-    n = sum(bool(re.fullmatch(r"[+-]?([1-9][\d,.]*|0([,.]\d+)?)", str(x))) for x in levels[:1000])
+    n = sum(
+        bool(re.fullmatch(r"[$€£]?[+-]?([1-9][\d,.]*|0([,.]\d+)?) ?[%€]?", str(x)))
+        for x in levels[:1000]
+    )
     return n > max(10, 0.8 * len(levels[:1000]))
 
 

@@ -100,10 +100,15 @@ def _check_size(code: str) -> None:
     """Products and powers multiply the terms, and so the time that it takes to list them."""
     powers = re.findall(r"(?:\*\*|\^)(\d*)", code)
     is_high = any(not power or int(power) > MAX_POWER for power in powers)
+    if re.search(r"[^)*](\*\*|\^)", code):
+        raise InputError(
+            "In a formula, a power crosses the terms in brackets, as in (a + b + c)**2. For the "
+            "square of a number, write I(x**2)."
+        )
     if is_high or len(powers) > 1 or code.count("*") > MAX_PRODUCTS:
         raise InputError(
             f"A formula takes at most {MAX_PRODUCTS} products with *, and one power of up to "
-            f"{MAX_POWER}. For the square of a number, write I(x**2)."
+            f"{MAX_POWER}."
         )
 
 
@@ -192,6 +197,15 @@ class _Reader:
                 return ast.UnaryOp(node.op, self._rebuilt(node.operand))
             case ast.BinOp() if isinstance(node.op, _ARITHMETIC):
                 return ast.BinOp(self._rebuilt(node.left), node.op, self._rebuilt(node.right))
+            case ast.Constant(value=str()):
+                raise InputError(
+                    f"{self.call} holds text, and arithmetic takes numbers. A column of text is a "
+                    'factor as it stands, and C(x, "level") sets its reference.'
+                )
+            case ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
+                raise InputError(
+                    f"{self.call} joins conditions. Multiply them: I((x > 1) * (x < 5))."
+                )
             case ast.Compare(ops=[op], comparators=[other]) if isinstance(op, _COMPARISONS):
                 return ast.Compare(self._rebuilt(node.left), [op], [self._rebuilt(other)])
             case ast.Call(args=[argument], keywords=[]) if _function(node) in ELEMENTWISE:

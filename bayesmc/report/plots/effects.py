@@ -25,6 +25,10 @@ def plot_effects(result: Result, from_state: Any, most: int, ax: Any) -> Any:
         _draw_term(own, term)
     for own, curve in zip(axes[len(terms) :], curves, strict=True):
         _draw_curves(own, curve)
+    n_moves = len(result.predictor.effects().moves)
+    for own, panel in zip(axes, list[Any]([*terms, *curves]), strict=True):
+        if from_state is None and (shown := len(panel.moves)) < n_moves:
+            own.set_xlabel(f"{own.get_xlabel()}\n({shown} of {n_moves} moves, the commonest)")
     return np.array(axes)
 
 
