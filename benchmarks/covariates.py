@@ -61,8 +61,8 @@ def statsmodels(scratch: Path) -> Iterator[Row]:
     }
     for work, (formula, (data, *table)) in cases.items():
         model = bmc.MC(1, covariates=formula)
-        ours, found = best_of(3, lambda: model.fit(data).log_likelihood)  # noqa: B023
-        theirs, reached = best_of(3, lambda: _mnlogit(*table))  # noqa: B023
+        ours, found = best_of(5, lambda: model.fit(data).log_likelihood)  # noqa: B023
+        theirs, reached = best_of(5, lambda: _mnlogit(*table))  # noqa: B023
         assert not found < reached - 1e-3
         yield speedup(work, "statsmodels' `MNLogit`", ours, theirs, 5)
 

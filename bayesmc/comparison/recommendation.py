@@ -126,9 +126,10 @@ def on_groups(
                 else "is not clearly better"
             )
             sentences.append(f"A model in which {topic} {outcome}.")
-        elif not have(topic, candidates):
+        elif rivals := [other for other in candidates if not have(topic, [other])]:
             sentences.append(
-                f"It supposes that {topic}, though another model does as well without."
+                f"It supposes that {topic}. {rivals[0]} does as well without that, so the data "
+                "cannot tell the two accounts apart."
             )
         elif topic != _CLOCKS[DURATION]:  # The advice has said so.
             sentences.append(f"{topic[0].upper()}{topic[1:]}.")

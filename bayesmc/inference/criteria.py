@@ -79,6 +79,8 @@ def standard_error(terms: Floats, weight: Ints) -> float:
 
 def log_mean(log_likelihood: Floats) -> Floats:
     """The log of the mean probability over draws [unit], from logarithms [unit, draw]."""
+    if log_likelihood.shape[1] == 1:
+        return log_likelihood[:, 0]
     return logsumexp(log_likelihood)[:, 0] - np.log(log_likelihood.shape[1])
 
 

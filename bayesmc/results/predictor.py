@@ -179,7 +179,7 @@ class Predictor(ABC):
             probs = self.transition_probs(part.contexts)[:, part.row, part.target]
             return function(log(np.ascontiguousarray(probs.T)))
 
-        return thread_map(apply, cells.split(BLOCK // (self.size * self.space.n_to)))
+        return thread_map(apply, cells.split(BLOCK // (max(4, self.size) * self.space.n_to)))
 
     def summed_log_likelihood(self, table: Any) -> Floats:
         """Sums [n, draw] of the fitted units' log-likelihoods, by the sparse `table` [n, unit]."""
