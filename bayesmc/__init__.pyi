@@ -10,6 +10,7 @@ from .errors import InputError as InputError
 from .inference.convergence import ConvergenceWarning as ConvergenceWarning
 from .models.backoff import Backoff as Backoff
 from .models.base import Model as Model
+from .models.hidden.model import HMM as HMM
 from .models.jpd import JPD as JPD
 from .models.mc import MC as MC
 from .models.mixture.model import Mixture as Mixture

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import against_peers, against_pymc, covariates, scaling
+from benchmarks import against_peers, against_pymc, covariates, hidden, scaling
 from benchmarks.harness import HEADER, Unavailable, hardware
 
 GROUPS = {
@@ -20,6 +20,8 @@ GROUPS = {
         covariates.statsmodels,
         covariates.per_observation,
         covariates.factors,
+        hidden.hmmlearn,
+        hidden.scan,
         scaling.length,
         scaling.short_sequences,
         scaling.reading,

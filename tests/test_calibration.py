@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks import calibration_hidden
 from benchmarks.calibration import FAMILIES, RUNS, study
 
 
@@ -18,3 +19,8 @@ def test_a_wrong_likelihood_fails():
 @pytest.mark.parametrize("name", RUNS)
 def test_the_full_study(name):
     assert study(name, RUNS[name]).passes
+
+
+@pytest.mark.slow
+def test_predictions_from_hidden_states_are_calibrated():
+    assert calibration_hidden.study(2, 0, runs=60).passes

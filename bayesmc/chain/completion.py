@@ -15,10 +15,10 @@ from bayesmc.chain.conditioning import (
     check_answer,
     log_joint,
     sum_components,
+    trellis_of,
     warn,
     warn_if_few,
 )
-from bayesmc.chain.duration_trellis import trellis_of
 from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.group_chain import GroupChain
 from bayesmc.data.sequences import Sequences, as_sequences, require_whole_holes

@@ -10,8 +10,9 @@ import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, ranges, softmax
 from bayesmc.chain import simulation
-from bayesmc.chain.duration_trellis import trellis_of
+from bayesmc.chain.duration_trellis import DurationTrellis
 from bayesmc.chain.evidence import Evidence
+from bayesmc.chain.hidden_trellis import HiddenTrellis
 from bayesmc.chain.trellis import MAX_HELD, Trellis, big_number
 from bayesmc.errors import InputError
 from bayesmc.parallel import over_draws
@@ -170,10 +171,16 @@ class Conditioned:
             for draw, component, chosen in simulation.by_member(
                 members, self.dynamics.n_components
             ):
-                for part in blocks(len(chosen), len(gaps), 2**24):
-                    uniforms = rng.random((len(chosen[part]), len(gaps)))
+                for part in blocks(len(chosen), self.trellis.n_choices, 2**24):
+                    uniforms = rng.random((len(chosen[part]), self.trellis.n_choices))
                     table[chosen[part, None], gaps] = self.trellis.sample(draw, component, uniforms)
         return copies, members
+
+
+def trellis_of(evidence: Evidence, taken: Ints) -> Trellis:
+    if evidence.dynamics.n_hidden > 1:
+        return HiddenTrellis(evidence, taken)
+    return (Trellis if evidence.dynamics.duration is None else DurationTrellis)(evidence, taken)
 
 
 def log_weights(evidence: Evidence) -> Floats:

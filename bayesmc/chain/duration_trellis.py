@@ -1,13 +1,11 @@
 """The trellis of a semi-Markov chain, whose nodes hold a duration beside the latest states."""
 
-from functools import cached_property
-
 import numpy as np
 
 from bayesmc.arrays import Ints
-from bayesmc.chain import duration_passes
 from bayesmc.chain.evidence import Evidence, RowTable
-from bayesmc.chain.trellis import MAX_NODES, Trellis
+from bayesmc.chain.linked_trellis import LinkedTrellis
+from bayesmc.chain.trellis import MAX_NODES
 from bayesmc.data.durations import durations
 from bayesmc.data.packing import distinct_rows
 from bayesmc.errors import TooLarge
@@ -16,14 +14,8 @@ from bayesmc.errors import TooLarge
 LONGEST_STRETCH = 20_000
 
 
-def trellis_of(evidence: Evidence, taken: Ints) -> Trellis:
-    return (Trellis if evidence.dynamics.duration is None else DurationTrellis)(evidence, taken)
-
-
-class DurationTrellis(Trellis):
+class DurationTrellis(LinkedTrellis):
     """A stretch runs from an unknown state until both the context and the duration are known."""
-
-    passes = duration_passes
 
     def __init__(self, evidence: Evidence, taken: Ints) -> None:
         self.evidence, self.dynamics = evidence, evidence.dynamics
@@ -35,13 +27,7 @@ class DurationTrellis(Trellis):
         involved = is_open | (codes < 0)
         self.certain = np.flatnonzero(~involved & (evidence.depths >= taken[evidence.owners]))
         at = np.flatnonzero(involved)
-        firsts = np.flatnonzero(~is_open[at])
-        stops = np.append(firsts[1:], len(at))[: len(firsts)]
-        after_known = np.maximum.accumulate(np.where(codes[at] < 0, 0, np.arange(1, len(at) + 1)))
-        self.stretches = np.column_stack(
-            [firsts, np.maximum(after_known[stops - 1], firsts), stops]
-        )
-        self.owners = evidence.owners[at[firsts]]
+        self._set_stretches(at, np.flatnonzero(~is_open[at]))
         self._link(at, span)
 
     def _link(self, at: Ints, span: int) -> None:
@@ -78,22 +64,7 @@ class DurationTrellis(Trellis):
         self.places = self.table.place.astype(np.int32)
         n_links = np.where(evidence.codes[at[step_of]] < 0, dynamics.space.n_to, 1)
         _, first, size = np.unique(step_of, return_index=True, return_counts=True)
-        links = (np.cumsum(n_links) - n_links)[first]
-        out = np.searchsorted(self.gaps, at)
-        self.steps = np.column_stack([evidence.codes[at], first, size, links, out])
-
-    @property
-    def _layout(self) -> tuple[Ints, ...]:
-        return self.steps, self.stretches, self.places, self.successors
-
-    def _room(self, until: int) -> int:
-        is_needed = (self.stretches[:, until] > self.stretches[:, 0]).any()
-        return len(self.places) + 1 if is_needed else 0
-
-    @cached_property
-    def width(self) -> int:
-        n_answers = len(self.evidence) + len(self.gaps) * self.dynamics.space.n_to
-        return self.table.width + len(self.places) + n_answers
+        self._set_steps(at, first, size, (np.cumsum(n_links) - n_links)[first])
 
 
 def _too_long(n: int, limit: int, what: str) -> TooLarge:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmc.arrays import Bools, DrawIndex, Floats, Ints, ranges
+from bayesmc.arrays import Bools, DrawIndex, Floats, Ints, evenly_spaced, ranges
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import StateSpace
 
@@ -19,7 +19,8 @@ class Dynamics(ABC):
     """Next-state functions on integer codes.
 
     A context has a column per grouping and then one per lag, from the oldest. A whole sequence
-    follows one draw and one component.
+    follows one draw and one component. Where there are hidden states, each has the rows of a
+    `component`, and a sequence moves among them.
     """
 
     space: StateSpace
@@ -27,6 +28,7 @@ class Dynamics(ABC):
     groupings: tuple[str, ...] = ()
     shape: tuple[int, ...] = ()  # (chains, draws) for a posterior
     weights: Floats = np.ones((1, 1))  # [draw, component]
+    n_hidden: int = 1
     # Which groupings are the position and the duration, if any are. Those advance by themselves.
     position: int | None = None
     duration: int | None = None
@@ -50,6 +52,11 @@ class Dynamics(ABC):
         return self.weights.shape[1]
 
     @property
+    def has_latent(self) -> bool:
+        """Whether all of a history bears on the next state, through a component or hidden state."""
+        return self.n_components > 1 or self.n_hidden > 1
+
+    @property
     def n_opening(self) -> int:
         """How many positions open a sequence before `transition_probs` takes over."""
         return max(1 if self.space.start else self.order, self.n_unscored)
@@ -70,6 +77,14 @@ class Dynamics(ABC):
         `prefixes` [n, grouping + position] hold the groups and then every state so far.
         """
 
+    def hidden_initial(self, draws: DrawIndex) -> Floats:
+        """The law [draw, hidden] of the hidden state at the first position after the opening."""
+        raise NotImplementedError
+
+    def hidden_moves(self, groups: Ints, draws: DrawIndex) -> Floats:
+        """The hidden matrix [draw, n or 1, hidden, hidden] of a step in `groups` [n, grouping]."""
+        raise NotImplementedError
+
     def duration_after(self, durations: Ints, latest: Ints, states: Ints) -> Ints:
         """The durations [n] once `states` have followed the `latest` ones."""
         longer = np.minimum(durations.astype(np.int64) + 1, self.longest_duration)
@@ -85,6 +100,10 @@ class Dynamics(ABC):
 
     def thinned(self, n: int) -> "Dynamics":
         """The batch of at most `n` evenly spaced draws."""
+        return self if n >= self.size else self.only(evenly_spaced(self.size, n))
+
+    def only(self, draws: DrawIndex) -> "Dynamics":
+        """The batch of those draws."""
         return self
 
     def with_unseen_steps(self) -> "Dynamics":

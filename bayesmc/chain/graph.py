@@ -20,18 +20,20 @@ class Graph:
     """The nodes that `starts` [n, position] lead to, in the order found.
 
     A node is a duration and a window of the latest states, -1 before the sequence. The starts have
-    the `durations` [n]. The walk stops at the states marked in `stops` [state]; each of those, and
-    the end marker, is one node whatever came before.
-    More than `budget` nodes × draws are refused.
+    the `durations` [n]. A link is a next state. The walk stops at the states marked in `stops`
+    [state]; each of those, and the end marker, is one node whatever came before. More
+    than `budget` nodes × draws are refused.
 
     Attributes
     ----------
     windows : int [node, position]
     states : int [node]
         The latest state, or -1 before the first.
-    successors : int [node, to_state]
+    targets : int [link]
+        The state that each link leads to.
+    successors : int [node, link]
         -1 where no draw can go.
-    means : float [component, node, to_state]
+    means : float [component, node, link]
         The mean rows.
     starts : int [n]
     """
@@ -48,7 +50,9 @@ class Graph:
         self.dynamics, self.groups, self._budget = dynamics, groups, budget
         space, width = dynamics.space, starts.shape[1]
         self._stops = np.append(np.zeros(len(space), bool) if stops is None else stops, False)
-        self._packing = Packing([dynamics.longest_duration + 2] + [len(space) + 1] * width)
+        self.targets = np.arange(space.n_to).repeat(dynamics.n_hidden)
+        longest = max(dynamics.longest_duration, int(np.max(durations)))
+        self._packing = Packing([longest + 2] + [len(space) + 1] * width)
         self._numbers: dict[object, int] = {}
         self._found: list[Ints] = []
         self.starts = self._number(
@@ -59,16 +63,16 @@ class Graph:
             windows = self._found[done]
             done += 1
             moving = ~self._stops[windows[:, -1]]
-            rows = np.zeros((dynamics.n_components, len(windows), space.n_to))
+            rows = np.zeros((dynamics.n_components, len(windows), len(self.targets)))
             table = self._table(mean, windows[moving])
             for component, own in enumerate(rows):
-                own[moving] = table.rows(slice(1), component)[0, table.place]
-            node, state = np.nonzero(rows.any(axis=0))
-            spent = dynamics.duration_after(windows[node, 0], windows[node, -1], state)
+                own[moving] = self._rows(table, windows[moving], slice(1), component)[0]
+            node, link = np.nonzero(rows.any(axis=0))
+            spent, state = self._after(windows[node], link), self.targets[link]
             new = (column.astype(windows.dtype) for column in (spent, windows[node, 2:], state))
             children = np.column_stack(list(new))
             successors.append(np.full(rows.shape[1:], -1, dtype=np.int32))
-            successors[-1][node, state] = self._number(children)
+            successors[-1][node, link] = self._number(children)
             means.append(rows)
         self._nodes = np.concatenate(self._found)
         self.windows = self._nodes[:, 1:]
@@ -79,6 +83,19 @@ class Graph:
 
     def __len__(self) -> int:
         return len(self.windows)
+
+    def _after(self, nodes: Ints, links: Ints) -> Ints:
+        """The first column of the node that each of `links` [n] leads to from `nodes` [n]."""
+        return self.dynamics.duration_after(nodes[:, 0], nodes[:, -1], links)
+
+    def _rows(self, table: RowTable, nodes: Ints, draws: DrawIndex, component: int) -> Floats:
+        """The probabilities [draw, n, link] after `nodes`, which have this `table`."""
+        return table.rows(draws, component).take(table.place, axis=1)
+
+    @property
+    def is_settled(self) -> Bools:
+        """Which nodes [node] are past the opening."""
+        return (self.windows[:, 0] >= 0) | (self.states == self.dynamics.end_code)
 
     def _number(self, windows: Ints) -> Ints:
         """The number of each of `windows` [n, duration + position]; new ones join the queue."""
@@ -97,7 +114,7 @@ class Graph:
 
     def _check_size(self, n: int) -> None:
         dynamics = self.dynamics
-        n_to, batch = dynamics.space.n_to, dynamics.weights.size
+        n_to, batch = len(self.targets), dynamics.weights.size
         limit = min(
             MAX_CONTEXTS, MAX_CELLS // n_to, MAX_WORK // (n_to * batch), self._budget // batch
         )
@@ -109,8 +126,8 @@ class Graph:
             )
             raise InputError(
                 f"This question needs every context that the chain can reach, and they are more "
-                f"than {limit:,}, the limit for {n_to:,} states{fewer} a lower order (--model), "
-                "or estimate the answer with simulate, which works at any order."
+                f"than {limit:,}, the limit for {dynamics.space.n_to:,} states{fewer} a lower "
+                "order (--model), or estimate the answer with simulate, which works at any order."
             )
 
     def _table(self, dynamics: Dynamics, nodes: Ints) -> RowTable:
@@ -125,16 +142,14 @@ class Graph:
         return self._table(self.dynamics, self._nodes[self.moving])
 
     def rows(self, draws: DrawIndex, component: int) -> Floats:
-        """The probabilities [draw, node, to_state]; zeros where the walk stops."""
+        """The probabilities [draw, node, link]; zeros where the walk stops."""
         if self.dynamics.size == 1:
             return self.means[component][None]
-        place = np.zeros(len(self), dtype=np.int64)
-        place[self.moving] = self.table.place
-        distinct = self.table.rows(draws, component)
-        if not self.moving.any():
-            return np.zeros((len(distinct), *self.successors.shape))
-        rows = distinct.take(place, axis=1)
-        rows[:, ~self.moving] = 0
+        moving = self._rows(self.table, self._nodes[self.moving], draws, component)
+        if self.moving.all():
+            return moving
+        rows = np.zeros((len(moving), *self.successors.shape))
+        rows[:, self.moving] = moving
         return rows
 
     @cached_property

@@ -6,9 +6,12 @@ from functools import partial
 import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks, log, softmax
-from bayesmc.chain.duration_trellis import trellis_of
+from bayesmc.chain.conditioning import trellis_of
 from bayesmc.chain.evidence import Evidence, RowTable
 from bayesmc.chain.graph import MAX_CELLS, MAX_WORK, Graph
+from bayesmc.chain.hidden_passes import filtered
+from bayesmc.chain.hidden_table import stacked, table_rows
+from bayesmc.chain.hidden_trellis import HiddenTrellis
 from bayesmc.chain.trellis import MAX_NODES, Trellis
 from bayesmc.data.packing import distinct_rows
 from bayesmc.jit import jit
@@ -39,7 +42,8 @@ def predictive(evidence: Evidence, origins: Ints, steps: int) -> Floats:
         windows = np.hstack([groups.reshape(len(origins), -1), windows])
     histories, place = distinct_rows(windows)
     targets = evidence.codes[origins + steps - 1]
-    memberships = _Memberships(evidence) if dynamics.n_components > 1 else None
+    kind = _Filter if dynamics.n_hidden > 1 else _Memberships
+    memberships = kind(evidence) if dynamics.has_latent else None
     sums = np.zeros(len(origins))
     for part, ahead, width in _horizons(evidence, histories, steps):
         asked = np.flatnonzero((place >= part.start) & (place < part.stop))
@@ -73,7 +77,13 @@ def _horizons(
     depth = max((lag for lag in dynamics.lags if lag < steps), default=0)
     cells = len(dynamics.space) ** order * m
     fits = cells <= min(MAX_CELLS // 16, MAX_WORK // 2 // dynamics.weights.size)
-    if order and not dynamics.groupings and fits and cells <= len(histories) * m**depth:
+    if (
+        order
+        and not dynamics.groupings
+        and dynamics.n_hidden == 1
+        and fits
+        and cells <= len(histories) * m**depth
+    ):
         # Carrying each state's probability backward serves all histories at once.
         graph = Graph(dynamics, np.zeros(0, dtype=np.int64), histories)
 
@@ -93,6 +103,8 @@ def _horizons(
         offsets = np.arange(n + 1) * codes.shape[1]
         unknown = Evidence(dynamics, codes.ravel(), offsets, groups.reshape(codes.size, n_groups))
         trellis = trellis_of(unknown, np.full(n, width))
+        if isinstance(trellis, HiddenTrellis):
+            trellis.is_given = True
         yield part, _pushed(trellis, steps), trellis.width
 
 
@@ -132,7 +144,9 @@ class _Memberships:
             dynamics, evidence.codes, self.at, evidence.depths[self.at], evidence.groups[self.at]
         )
         self.log_visits = dynamics.log_visits(evidence)
-        self.width = self.table.width + len(evidence.codes) * dynamics.n_components
+        self.width = (
+            self.table.width + len(evidence.codes) * dynamics.n_components * dynamics.n_hidden**2
+        )
 
     def before(self, origins: Ints, draws: slice) -> Floats:
         """P(component) [component, draw, n] given the steps before each of `origins` [n]."""
@@ -148,3 +162,26 @@ class _Memberships:
             weights = log(dynamics.weights[draws, [component]]) + visits
             joint.append(sums[:, high] - sums[:, low] + weights)
         return softmax(np.array(joint), axis=0)
+
+
+class _Filter(_Memberships):
+    """What they say about the hidden state."""
+
+    def before(self, origins: Ints, draws: slice) -> Floats:
+        evidence, dynamics, k = (
+            self.evidence,
+            self.evidence.dynamics,
+            self.evidence.dynamics.n_hidden,
+        )
+        patterns, pattern = distinct_rows(evidence.groups)
+        entry = np.full(len(pattern), -1)
+        entry[self.at] = self.table.place * dynamics.space.n_to + evidence.codes[self.at]
+        pattern = np.where(evidence.depths <= dynamics.n_opening, -1, pattern)
+        emissions = np.stack([self.table.rows(draws, state) for state in range(k)], axis=1)
+        laws, moves = dynamics.hidden_initial(draws), dynamics.hidden_moves(patterns, draws)
+        ahead = np.empty((len(laws), len(entry), k))
+        rows = table_rows(k, self.table.width, entry, pattern)
+        filtered(
+            np.ascontiguousarray(stacked(np, laws, moves, emissions)), *rows, laws.copy(), ahead
+        )
+        return ahead[:, origins].transpose(2, 0, 1)

@@ -26,6 +26,11 @@ def stationary(chain: GroupChain, history: Any) -> xr.DataArray:
 
 
 def entropy_rate(chain: GroupChain, history: Any) -> xr.DataArray:
+    if chain.dynamics.n_hidden > 1:
+        raise InputError(
+            "With hidden states, the entropy rate has no closed form. Estimate it on the result, "
+            "as -fit.score(fit.simulate(1_000_000))."
+        )
     rate, attrs = _query(chain, history).answer(
         lambda sparse: (sparse.stationary * entr(sparse.rows).sum(axis=2)).sum(1, keepdims=True),
         _settling,
@@ -97,7 +102,11 @@ def run_length(chain: GroupChain, history: Any) -> xr.DataArray:
             return sums[:, 0] / sums[:, 1]
 
     own = chain.space.own
-    if chain.dynamics.order > 1 or chain.dynamics.duration is not None:
+    if (
+        chain.dynamics.order > 1
+        or chain.dynamics.duration is not None
+        or chain.dynamics.n_hidden > 1
+    ):
         lengths, attrs = _query(chain, None).answer(_mean_runs, _settling, finish)
     else:
         query, asked = _from_each_state(chain, None)
@@ -111,7 +120,7 @@ def classes(chain: GroupChain, history: Any) -> pd.DataFrame:
     query = _from_each_state(chain, None)[0] if everywhere else _query(chain, history)
     query.check()
     space, windows = chain.space, query.graph.windows
-    whole = (windows[:, 0] >= 0) | (windows[:, -1] == chain.dynamics.end_code)
+    whole = query.graph.is_settled
     nodes = np.flatnonzero(whole)[np.lexsort(windows[whole].T[::-1])]
     rows = []
     for component, sparse in enumerate(query.mean_chains):
@@ -135,7 +144,8 @@ def classes(chain: GroupChain, history: Any) -> pd.DataFrame:
 
 def _query(chain: GroupChain, history: Any, stops: Bools | None = None) -> LongRunQuery:
     codes = chain.encode_history(() if history is None else history)
-    dynamics = chain.dynamics if history is None else chain.dynamics.mid_sequence()
+    is_whole = history is None or chain.dynamics.n_hidden > 1
+    dynamics = chain.dynamics if is_whole else chain.dynamics.mid_sequence()
     return LongRunQuery(dynamics, chain.fixed_row(), codes[None], stops)
 
 

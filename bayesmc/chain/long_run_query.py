@@ -11,6 +11,8 @@ from bayesmc.chain.conditioning import log_joint
 from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.evidence import Evidence
 from bayesmc.chain.graph import MAX_SOLVED, Graph
+from bayesmc.chain.hidden_graph import HiddenGraph
+from bayesmc.chain.hidden_trellis import next_hidden
 from bayesmc.chain.sparse_chain import SparseChain, each_draw
 from bayesmc.chain.trellis import Trellis
 from bayesmc.data.states import listing
@@ -34,6 +36,7 @@ class LongRunQuery:
                 "without by='position'."
             )
         self.dynamics, self.groups, self.histories = dynamics.with_exact_zeros(), groups, histories
+        self._as_fitted = dynamics
         self.stops = np.zeros(len(dynamics.space), dtype=bool) if stops is None else stops
 
     @cached_property
@@ -45,7 +48,16 @@ class LongRunQuery:
                 f"The last {width} states of the history must be known. Fill them with complete."
             )
         starts = np.pad(latest, ((0, 0), (width - latest.shape[1], 0)), constant_values=-1)
-        return Graph(self.dynamics, self.groups, starts, self.stops, MAX_SOLVED, self._durations)
+        shared = self.dynamics, self.groups, starts, self.stops, MAX_SOLVED
+        if self.dynamics.n_hidden > 1:
+            return HiddenGraph(*shared, next_hidden(self._evidence(self._as_fitted, 1)))
+        return Graph(*shared, self._durations)
+
+    def _evidence(self, dynamics: Dynamics, n_more: int = 0) -> Evidence:
+        """The histories, each with that many unknown states after it."""
+        codes = np.pad(self.histories, ((0, 0), (0, n_more)), constant_values=-1)
+        offsets = np.arange(len(codes) + 1) * codes.shape[1]
+        return Evidence(dynamics, codes.ravel(), offsets, np.tile(self.groups, (codes.size, 1)))
 
     @property
     def _durations(self) -> Ints | int:
@@ -78,11 +90,10 @@ class LongRunQuery:
     @property
     def memberships(self) -> Floats:
         """P(component) [draw, component, history], given each history where that is possible."""
-        dynamics, (n, length) = self.dynamics, self.histories.shape
-        if dynamics.n_components == 1 or not length:
+        dynamics = self.dynamics
+        if dynamics.n_components == 1 or not self.histories.size:
             return dynamics.weights[..., None]
-        groups = np.tile(self.groups, (n * length, 1))
-        evidence = Evidence(dynamics, self.histories.ravel(), np.arange(n + 1) * length, groups)
+        evidence = self._evidence(dynamics)
         joint = log_joint(Trellis(evidence, np.minimum(evidence.known_heads, dynamics.n_opening)))
         possible = np.isfinite(joint).any(axis=1, keepdims=True)
         return softmax(np.where(possible, joint, log(dynamics.weights)[..., None]), axis=1)

@@ -114,7 +114,8 @@ class MarkovChain:
         """The rows, with the dims from_state and to_state.
 
         Above order 1 there is a dim for each lag, from the oldest: lag_2, lag_1, to_state. A
-        mixture has the dim component too, and a matrix per position or per duration has that dim.
+        mixture has the dim component too, an HMM has hidden, and a matrix per position or per
+        duration has that dim.
 
         Examples
         --------
@@ -610,6 +611,8 @@ class MarkovChain:
         parts += [f"by {name}" for name in dynamics.groupings if name not in self._chain.groups]
         if dynamics.n_components > 1:
             parts.append(f"{dynamics.n_components} components")
+        if dynamics.n_hidden > 1:
+            parts.append(f"{dynamics.n_hidden} hidden states")
         if dynamics.shape:
             parts.append(f"{dynamics.size:,} draws")
         return f"{', '.join(parts)}; states {listing(self.states)}"

@@ -40,15 +40,17 @@ def transition(chain: GroupChain) -> xr.DataArray:
         values[dynamics.groupings.index(POSITION)] = coords[POSITION]
     coords = {n: coords[n] for n in [*filter(coords.__contains__, dynamics.groupings), *names]}
     sizes = [len(labels) for labels in coords.values()]
-    check_answer(dynamics.size, dynamics.n_components * prod(sizes), space.n_to)
+    components = range(max(dynamics.n_components, dynamics.n_hidden))
+    check_answer(dynamics.size, len(components) * prod(sizes), space.n_to)
     values += [space.encode(space.from_labels).tolist()] * len(names)
     contexts = np.array(list(product(*values)), dtype=int)
-    components = range(dynamics.n_components)
     table = np.stack([dynamics.transition_probs(contexts, ALL, k) for k in components], axis=1)
     table = table.reshape(dynamics.size, len(components), *sizes, space.n_to)
     answer = chain.label_draws(
         table, "transition", component=components, **coords, to_state=space.to_labels
     )
+    if dynamics.n_hidden > 1:
+        return answer.rename(component="hidden")
     return answer if len(components) > 1 else answer.isel(component=0, drop=True)
 
 
@@ -181,23 +183,19 @@ def _condition(chain: GroupChain, codes: Ints, reweight: bool | None) -> Conditi
 def _ahead(chain: GroupChain, history: Any, steps: int, last: bool = False) -> Floats:
     """P(state) [draw, step, to_state] after `history`; with `last`, at the last step only."""
     codes, steps = chain.encode_history(history), whole_number("steps", steps, 1)
-    # A chain with a matrix per position takes the history as the whole sequence so far.
+    # A chain with positions or hidden states takes the history as the whole sequence so far.
     whole = chain.dynamics.position is not None and POSITION not in chain.groups
+    whole |= chain.dynamics.n_hidden > 1
     dynamics = chain.dynamics if whole else chain.dynamics.mid_sequence()
     check_answer(1 if last else dynamics.size, steps, dynamics.space.n_to)
-    if (
-        dynamics.n_components == 1
-        and dynamics.duration is None
-        and len(codes) >= dynamics.order > 0
-    ):
+    if not dynamics.has_latent and dynamics.duration is None and len(codes) >= dynamics.order > 0:
         codes = _without_idle_gaps(codes, dynamics.lags, steps)
     padded = np.pad(codes, (0, steps), constant_values=-1)
     _check_future(chain, padded)
     evidence = replace(chain, dynamics=dynamics).evidence_from(padded, now=len(codes))
-    # Only a mixture learns anything from what precedes the latest whole context.
-    skip = 0 if dynamics.n_components > 1 else latest_context(codes, max(dynamics.order, 1))
+    skip = 0 if dynamics.has_latent else latest_context(codes, max(dynamics.order, 1))
     evidence = evidence.cut(np.array([0]), evidence.lengths - skip, skip)
-    taken = None if dynamics.n_components > 1 else evidence.known_heads
+    taken = None if dynamics.has_latent else evidence.known_heads
     conditioned = Conditioned(evidence, taken=taken, name=lambda _: "The history")
     return conditioned.marginals(1 if last else steps)
 

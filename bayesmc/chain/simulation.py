@@ -8,6 +8,7 @@ import numpy as np
 from bayesmc.arrays import BLOCK, Floats, Ints, blocks, code_type, normalised, ranges
 from bayesmc.chain import walks
 from bayesmc.chain.evidence import Evidence, check_length, check_positions
+from bayesmc.chain.hidden_trellis import next_hidden
 from bayesmc.data.packing import distinct_rows
 
 MAX_TABLE = 2**26
@@ -87,6 +88,8 @@ def _fill(evidence: Evidence, held: Ints, members: Ints, rng: np.random.Generato
     spans = np.column_stack([begins, np.minimum(firsts, stops), stops])
     walker = _Walker(evidence, int(rng.integers(2**63)))
     for draw, component, chosen in by_member(members, dynamics.n_components):
+        if dynamics.n_hidden > 1:
+            walker.draw_hidden(evidence, chosen, spans[chosen], draw, rng)
         spans[chosen] = walker.walk(spans[chosen], draw, component)
     return spans[:, 2]
 
@@ -115,8 +118,35 @@ def _open(evidence: Evidence, stops: Ints, rng: np.random.Generator) -> None:
         stops[ended] = begins[ended] + depth + 1
 
 
+def hidden_paths(
+    spans: Ints, laws: Floats, pattern: Ints, moves: Floats, rng: np.random.Generator, out: Ints
+) -> Ints:
+    """Draw hidden states into `out` [position], along the `spans` of `walks`.
+
+    The first of each follows `laws` [sequence or 1, hidden], and the others the `moves` [pattern,
+    hidden, hidden] of their `pattern` [position].
+    """
+    k, spans = laws.shape[1], spans.copy()
+    out[spans[:, 1]] = (rng.random((len(spans), 1)) >= cumulative_probs(laws)).sum(axis=1)
+    spans[:, 1] += 1
+    sums, seed = cumulative_probs(moves).reshape(-1, k), int(rng.integers(2**63))
+    walks.walk_table(
+        out,
+        spans,
+        pattern.astype(np.int64, copy=False),
+        np.array([1]),
+        (k, 0, k - 1, 1),
+        seed,
+        sums,
+    )
+    return out
+
+
 class _Walker:
-    """Draws states by the cheapest means: a table of all rows, a table per lag, or a cache."""
+    """Draws states by the cheapest means: a table of all rows, a table per lag, or a cache.
+
+    Hidden states are drawn first, and then stand in for the groups.
+    """
 
     def __init__(self, evidence: Evidence, seed: int) -> None:
         self.dynamics = dynamics = evidence.dynamics
@@ -140,7 +170,21 @@ class _Walker:
             dynamics.longest_duration,
         )
         self.n_groups = len(self.levels) * dynamics.longest_duration
+        if dynamics.n_hidden > 1:
+            self.pattern, self.group = self.group, np.zeros(len(self.codes), np.int64)
+            self.n_groups = dynamics.n_hidden
         self.table_size = self.n_groups * space.n_from ** len(self.lags) * space.n_to
+
+    def draw_hidden(
+        self, evidence: Evidence, chosen: Ints, spans: Ints, draw: Ints, rng: np.random.Generator
+    ) -> None:
+        """For the `spans` of the `chosen` sequences, given the states that they already hold."""
+        chosen, spans = (part[spans[:, 1] < spans[:, 2]] for part in (chosen, spans))
+        held, laws = spans[:, 1] - spans[:, 0], self.dynamics.hidden_initial(draw)
+        if (held > self.dynamics.n_opening).any():
+            laws = next_hidden(evidence.cut(chosen, held + 1), draw)[0]
+        moves = self.dynamics.hidden_moves(self.levels, draw)[0]
+        hidden_paths(spans, laws, self.pattern, moves, rng, self.group)
 
     def walk(self, spans: Ints, draw: Ints, component: int) -> Ints:
         steps = int((spans[:, 2] - spans[:, 1]).sum())
@@ -176,6 +220,9 @@ class _Walker:
         """Cumulative rows [n, to_state] for `keys` [n, 1 + lag]: a group's number, then states."""
         sums = np.empty((len(keys), self.dynamics.space.n_to))
         for part in blocks(len(keys), sums.shape[1] + keys.shape[1], 4 * BLOCK):
+            if self.dynamics.n_hidden > 1:
+                sums[part] = cumulative_probs(self._emissions(keys[part], draw))
+                continue
             level, spent = np.divmod(keys[part, 0], self.dynamics.longest_duration)
             contexts = np.column_stack([self.levels[level], keys[part, 1:]])
             if self.dynamics.duration is not None:
@@ -185,6 +232,14 @@ class _Walker:
                 self.dynamics.transition_probs(contexts, draw, component)[0]
             )
         return sums
+
+    def _emissions(self, keys: Ints, draw: Ints) -> Floats:
+        contexts = np.column_stack([self.levels[np.zeros(len(keys), int)], keys[:, 1:]])
+        rows = np.empty((len(keys), self.dynamics.space.n_to))
+        for state in np.unique(keys[:, 0]):
+            own = keys[:, 0] == state
+            rows[own] = self.dynamics.transition_probs(contexts[own], draw, int(state))[0]
+        return rows
 
     def _walk_cached(self, spans: Ints, steps: int, draw: Ints, component: int) -> None:
         n_to, n_keys = self.dynamics.space.n_to, 1 + len(self.lags)

@@ -141,7 +141,7 @@ class SparseChain:
 
     def leaving(self) -> Floats:
         """The chance [draw, node] that the next state differs from the latest."""
-        differs = self.graph.states[:, None] != np.arange(self.rows.shape[2])
+        differs = self.graph.states[:, None] != self.graph.targets
         return np.einsum("dns,ns->dn", self.rows, differs)
 
 

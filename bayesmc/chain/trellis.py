@@ -47,8 +47,8 @@ class Trellis:
         self.places = places.astype(np.int32)
         m = self.dynamics.space.n_to
         sizes = m**pending
-        firsts = np.flatnonzero(pending == 0)
-        stops = np.append(firsts[1:], len(at))[: len(firsts)]
+        self._set_stretches(at, np.flatnonzero(pending == 0))
+        firsts, _, stops = self.stretches.T
         joins = unknown.copy()
         joins[stops - 1] = False
         kept = np.roll(sizes, -1) // np.where(joins, m, 1)
@@ -65,7 +65,11 @@ class Trellis:
                 np.searchsorted(self.gaps, at),
             ]
         )
-        after_known = np.maximum.accumulate(np.where(unknown, 0, np.arange(1, len(at) + 1)))
+
+    def _set_stretches(self, at: Ints, firsts: Ints) -> None:
+        """The steps at the positions `at` fall into stretches, which begin at `firsts`."""
+        evidence, stops = self.evidence, np.append(firsts[1:], len(at))[: len(firsts)]
+        after_known = np.maximum.accumulate(np.arange(1, len(at) + 1) * (evidence.codes[at] >= 0))
         self.stretches: Ints = np.column_stack(
             [firsts, np.maximum(after_known[stops - 1], firsts), stops]
         )
@@ -227,18 +231,26 @@ class Trellis:
 
         The weights must be 0 where the evidence is impossible. If `summed`, the draws are added.
         """
-        marginals = np.zeros(
-            (1 if summed else len(weights), len(self.gaps), self.dynamics.space.n_to)
-        )
+        return self._smoothed(draws, component, weights, summed).sum(axis=3)
+
+    def _smoothed(self, draws: slice, component: int, weights: Floats, summed: bool) -> Floats:
+        """The same, together with the hidden state [draw, gap, to_state, hidden]."""
+        n_to, k = self.dynamics.space.n_to, self.dynamics.n_hidden
+        marginals = np.zeros((1 if summed else len(weights), len(self.gaps), n_to * k))
         if len(self.gaps):
             rows, back = self._rows(draws, component), np.empty(self._room(1))
             self.passes.smooth(
                 *self._layout, rows, back, weights.take(self.owners, axis=1), marginals
             )
-        return marginals
+        return marginals.reshape(*marginals.shape[:2], n_to, k)
+
+    @property
+    def n_choices(self) -> int:
+        """How many random numbers a path takes."""
+        return len(self.gaps)
 
     def sample(self, draw: Ints, component: int, uniforms: Floats) -> Ints:
-        """Draw the unknown states [path, gap], given `uniforms` [path, gap]."""
+        """Draw the unknown states [path, gap], given `uniforms` [path, choice]."""
         rows = self._rows(draw, component)[0]
         return self.passes.sample(*self._layout, rows, np.empty(self._room(2)), uniforms)
 
@@ -254,7 +266,7 @@ class Trellis:
         owners, path = self.evidence.owners[self.gaps], np.empty(len(self.gaps), dtype=np.int32)
         choices = np.empty(self._room(2), dtype=np.int32)
         for component in range(self.dynamics.n_components):
-            for draws in blocks(self.dynamics.size, self.table.width):
+            for draws in blocks(self.dynamics.size, self.table.width * self.dynamics.n_hidden**2):
                 for draw, logs in enumerate(log(self._rows(draws, component)), draws.start):
                     scores = self.passes.viterbi(*self._layout, logs, choices, path)
                     total = self._per_sequence(scores) + log_weights[draw, component]

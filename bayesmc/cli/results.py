@@ -1,4 +1,4 @@
-"""The commands `describe`, `fit`, `show` and `predict`."""
+"""The commands `describe`, `fit`, `show`, `effects`, `hidden` and `predict`."""
 
 import csv
 from argparse import Namespace
@@ -41,6 +41,11 @@ def add_commands(commands: Any) -> None:
     add_result_options(parser, with_groups=False)
     add_format(parser)
     parser.set_defaults(run=_effects)
+
+    parser = commands.add_parser("hidden", help="the hidden states of a saved HMM's data")
+    add_result_options(parser, with_groups=False)
+    add_format(parser)
+    parser.set_defaults(run=_hidden)
 
     parser = commands.add_parser("predict", help="the next state's probabilities")
     add_result_options(parser)
@@ -174,11 +179,13 @@ def _print_result(result: Any, form: str) -> None:
     print(result)
     if result.predictor.shape:
         print(f"  {result.loo()}")
+    if result.model.hidden_states:
+        _print_hidden_states(result)
     if result.model.covariates:
         print()
         _print_effects(result, form)
         return
-    if result.counts.space.n_to > _MOST_ROWS:
+    if result.counts.space.n_to > _MOST_ROWS or result.model.hidden_states:
         return
     counts = result.predictor.context_counts
     shown = np.sort(np.argsort(-counts.totals, kind="stable")[:_MOST_ROWS])
@@ -194,6 +201,30 @@ def _print_result(result: Any, form: str) -> None:
     )
     print(f"\nNext-state probabilities for {which}")
     print(frame.to_string(float_format="{:.3f}".format))
+
+
+def _print_hidden_states(result: Any) -> None:
+    import pandas as pd
+
+    from bayesmc.report.hidden import emissions, hidden_moves
+
+    tables = {"Hidden moves": hidden_moves(result.predictor, result.model.hidden_states)}
+    if result.counts.space.n_to <= _MOST_ROWS:
+        tables["Next-state probabilities"] = emissions(result.predictor, _MOST_ROWS, _MOST_ROWS)
+    for title, cells in tables.items():
+        chances = cells.point if cells.spread is None else cells.spread.mean
+        frame = pd.DataFrame(chances, cells.contexts, cells.states[0])
+        frame.insert(0, "n", cells.totals.round().astype(int), allow_duplicates=True)
+        print(f"\n{title}\n{frame.to_string(float_format='{:.3f}'.format)}")
+
+
+def _hidden(args: Namespace) -> None:
+    from bayesmc.storage.results import load
+
+    result = _chosen(load(args.result), args)
+    frame, path = result.hidden_probabilities().add_prefix("p_"), result.hidden_path().codes
+    frame.insert(0, "hidden", path[path >= 0])
+    print_frame(frame.rename_axis(columns=None).reset_index(), args.format)
 
 
 def _effects(args: Namespace) -> None:

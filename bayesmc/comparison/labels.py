@@ -80,7 +80,12 @@ def _added(smaller: Model, larger: Model, data: Sequences) -> tuple[str, ...]:
     def rest(model: Model) -> tuple[Any, ...]:
         variables = read_formula(model.covariates).variables if model.covariates else ()
         uses = {(v.key, v.function) for v in variables} | {(key, "") for key in model.groups}
-        return type(model), model.lags, {use for use in uses if use[0] not in added}
+        return (
+            type(model),
+            model.lags,
+            model.hidden_states,
+            {use for use in uses if use[0] not in added},
+        )
 
     is_alike = rest(smaller) == rest(larger) and all(reads_column(key, data) for key in added)
     return added if is_alike else ()
@@ -114,7 +119,7 @@ def _residuals(table: Any, counts: Counts, entry: Entry) -> Iterator[tuple[Any, 
 
     result = entry.fit or entry.posterior
     assert result is not None
-    own, place = counts.project(entry.model.keys)
+    own, place = counts.project(result.predictor.context_counts.keys)
     columns = [_coarse(own, key, own.contexts[:, at]) for at, key in enumerate(own.levels)]
     whole = np.column_stack([*columns, own.contexts[:, len(columns) :]])
     n_to, row = own.space.n_to, own.row[place]

@@ -25,9 +25,9 @@ _CLOCKS = {
 
 
 def memory(model: Model, counts: Counts) -> float:
-    """The longest lag. A duration reaches back without limit."""
+    """The longest lag. A duration and a hidden state reach back without limit."""
     has_duration = DURATION in model.groupings and isinstance(counts.levels[DURATION], range)
-    return inf if has_duration else model.order
+    return inf if has_duration or model.hidden_states > 1 else model.order
 
 
 def with_labels(
@@ -43,7 +43,8 @@ def simplest(
 ) -> str:
     """The one with the shortest memory, and then the fewest effective parameters.
 
-    Many lags can imitate a duration, and yield to one that does better with fewer parameters.
+    Many lags can imitate a duration or hidden states, and yield if those do better with fewer
+    parameters.
     """
     lasting = candidates[[memories[name] == inf for name in candidates.index]]
     for elpd, size in zip(lasting["elpd_loo"], lasting["p_loo"], strict=True):
@@ -59,13 +60,17 @@ def simplest(
 def reach(model: Model, memory: float) -> str:
     """The memory in a few words."""
     if memory == inf:
-        return "with durations"
+        return f"{model.hidden_states} hidden states" if model.hidden_states else "with durations"
     return f"{pluralise(model.order, 'step')} of memory" if model.order else "no memory"
 
 
 def advice(name: str, model: Model, memory: float) -> str:
     if memory == inf:
         lags = f"the last {model.order} states" if model.order > 1 else "the last state"
+        if model.hidden_states:
+            regimes = f"which of {model.hidden_states} hidden regimes the sequence is in"
+            also = f", and on {lags}" if model.lags else ""
+            return f"Use {name}: the next state depends on {regimes}{also}."
         return f"Use {name}: the next state depends on {lags}, and on how long it has lasted."
     if not model.lags:
         return f"Use {name}: the data show no memory."

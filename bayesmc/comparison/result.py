@@ -88,7 +88,7 @@ class Comparison:
         if self.data is None or (counts := model.count(self.data)).n_obs == compared.n_obs:
             return compared
         if isinstance(compared, Fit):
-            return model.fit(counts, **compared.settings)
+            return model.fit(counts, **compared.settings)._with_data(self.data)
         return replace(
             model.sample(counts, method=options.sampler, **options.sampling), data=self.data
         )

@@ -93,7 +93,7 @@ def run(
     return dict(  # noqa: C408
         table=tabulate(entries, counts, sequences, options.posterior),
         models=models,
-        fits=ByName({e.name: e.fit for e in entries if e.fit is not None}),
+        fits=ByName({e.name: e.fit._with_data(sequences) for e in entries if e.fit is not None}),
         posteriors=ByName(
             (e.name, replace(post, data=sequences, settings=post.settings | {"scored_keys": keys}))
             for e in entries

@@ -16,7 +16,7 @@ from bayesmc.data.packing import Packing, RowIndex, distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences, copies_of
 from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, plain, translate
 from bayesmc.data.tally import tally
-from bayesmc.data.windows import SEQUENCE, Key, Windows, lags_from, ordered_keys
+from bayesmc.data.windows import SEQUENCE, STEP, Key, Windows, lags_from, ordered_keys
 from bayesmc.errors import InputError
 
 type Levels = Mapping[str, Labels]
@@ -411,7 +411,9 @@ class Counts:
             )
         check_weights(self.is_weighted, other.is_weighted)
         space = self.space.union(other.space)
-        if any(isinstance(part.levels.get(SEQUENCE), range) for part in (self, other)):
+        if STEP in self.keys or any(
+            isinstance(p.levels.get(SEQUENCE), range) for p in (self, other)
+        ):
             # Only ids can say that two sequences are one, so these are numbered on from the first.
             first, more = self.levels[SEQUENCE], len(other.levels[SEQUENCE])
             numbers = range(len(first), len(first) + more)

@@ -20,6 +20,8 @@ POSITION = "position"
 SEQUENCE = "sequence"
 PERIOD = "period"
 DURATION = "duration"
+# The place in a sequence, from the first that could be scored. It keeps counts in order.
+STEP = "<step>"
 
 MAX_LAGS = 1000
 
@@ -64,7 +66,7 @@ def reads_column(key: Key, data: Sequences | None = None) -> bool:
     """Whether `key` is a column. One of `data` wins over the position or the duration."""
     if key in (POSITION, DURATION):
         return data is not None and data.has_column(str(key))
-    return isinstance(key, str) and key != SEQUENCE and not period_length(key)
+    return isinstance(key, str) and key not in (SEQUENCE, STEP) and not period_length(key)
 
 
 def is_read_at_start(grouping: str, calendar: Calendar) -> bool:
@@ -103,6 +105,8 @@ class Windows:
         self._columns = [str(key) for key in keys if reads_column(key, data)]
         if POSITION in keys and POSITION not in self._columns:
             require_whole_holes(data, "The position")
+        if STEP in keys:
+            require_whole_holes(data, "A hidden chain")
         if self.order > data.longest_hole:
             require_whole_holes(data, f"Lag {self.order:,}")
         asked = 0 if condition_on is None else whole_number("condition_on", condition_on)
@@ -116,7 +120,7 @@ class Windows:
             elif key == DURATION:
                 self._codes[DURATION] = durations(data.codes, data.offsets)
                 self.levels[DURATION] = range(int(self._codes[DURATION].max(initial=0)) + 1)
-            elif key == POSITION or period_length(key):
+            elif key in (POSITION, STEP) or period_length(key):
                 self.levels[str(key)] = range(
                     -(-int(data.lengths.max()) // (period_length(key) or 1))
                 )
@@ -175,6 +179,8 @@ class Windows:
             if key == DURATION:
                 return self._codes[key][part]
             positions = np.arange(part.start, part.stop) - data.offsets[data.owners(part)]
+            if key == STEP:
+                return positions - min(self.condition_on + data.space.start, len(data.codes))
             return positions // (period_length(key) or 1)
         name, codes = data.column_name(column_of(key)), self._codes[key]
         if name in data.per_sequence:

@@ -1,10 +1,12 @@
 """What an optimiser or a sampler is given, and what it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+
+from bayesmc.arrays import Ints
 
 type Values = dict[str, Any]
 
@@ -31,6 +33,26 @@ class Draws:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    def reordered(
+        self, order: Ints, along: tuple[str, ...], parameters: dict[str, tuple[str, ...]]
+    ) -> Self:
+        """With each draw's labels in `order` [draw, label], `along` those dims of any variable."""
+        each, values = np.arange(self.size)[:, None], dict(self.values)
+        for name, dims in (self.dims | parameters).items():
+            for axis in np.flatnonzero([dim in along and name in values for dim in dims]) + 1:
+                values[name] = values[name].swapaxes(1, axis)[each, order].swapaxes(1, axis)
+        latent = {name: value[each, order] for name, value in self.latent.items()}
+        return replace(self, values=values, latent=latent)
+
+    def of_component(self, number: int) -> Self:
+        """The rows of one component or hidden state, with a seed of its own."""
+        return replace(
+            self,
+            values={"transition": self.values["transition"][:, number]},
+            latent={name: rows[:, number] for name, rows in self.latent.items()},
+            seed=self.seed + (number << 32),
+        )
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,15 @@ FLOOR = 1e-100
 _MINOR = 7.0
 
 
-def maximise(step: Step, starts: Floats, rounds: int = 2000) -> list[tuple[float, Floats]]:
+def maximise(
+    step: Step, starts: Floats, rounds: int = 2000, tolerance: float = 1e-9
+) -> list[tuple[float, Floats]]:
     """The distinct maxima that EM reaches from `starts` [start, parameter], best first.
 
     `step` maps points [start, parameter] of probabilities to the next points and to the objective
     at the given ones [start]. Each round extrapolates two steps (SQUAREM, Varadhan and Roland
-    2008) and keeps the result only where it is no worse.
+    2008) and keeps the result only where it is no worse. A start is done once a round gains less
+    than `tolerance`.
     """
     points, values = starts, np.full(len(starts), -np.inf)
     longest = np.full((len(starts), 1), 4.0)
@@ -43,7 +46,7 @@ def maximise(step: Step, starts: Floats, rounds: int = 2000) -> list[tuple[float
         longest = np.where(better, np.maximum(longest, 4 * length), np.maximum(1, length / 4))
         gain, values = np.fmax(leapt, plain) - values, np.fmax(leapt, plain)
 
-        done = gain < 1e-9 + 1e-14 * np.abs(values)
+        done = gain < tolerance + 1e-14 * np.abs(values)
         found += [(float(values[i]), points[i]) for i in np.flatnonzero(done)]
         best = max([values.max(), *(value for value, _ in found)])
         # Starts that cannot catch up, or that follow a better one, are dropped.

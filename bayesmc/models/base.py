@@ -51,6 +51,8 @@ class Model:
         The dims of each argument of `formula`.
     unit
         What the likelihood has a term for, and LOO leaves out: "transition" or "sequence".
+    numbered_by, hidden_states
+        The setting that the digits in a name such as MC2 give; and how many hidden states it has.
     groups
         The groupings that each have their own rows.
     absorbing, forbidden
@@ -65,6 +67,8 @@ class Model:
 
     parameters: dict[str, tuple[str, ...]] = {}
     unit: ClassVar[str] = "transition"
+    numbered_by: ClassVar[str] = "order"
+    hidden_states: int = 0
     groups: tuple[str, ...] = ()
     absorbing: tuple[Any, ...] = ()
     forbidden: Any = ()
@@ -305,10 +309,12 @@ class Model:
         -384.8
         """
         one_of("parameter_count", parameter_count, "free", "paper")
+        data = as_sequences_or_counts(data)
         estimator = self._bind(data, condition_on)
         with progress(f"Fitting {self.name}", show=progressbar):
             predictor = estimator.fit(method, **options)
-        return Fit(predictor, {"method": method, "parameter_count": parameter_count} | options)
+        settings = {"method": method, "parameter_count": parameter_count} | options
+        return Fit(predictor, settings)._with_data(data)
 
     def sample(
         self,
@@ -363,7 +369,9 @@ class Model:
             progressbar=progressbar,
         )
         data = as_sequences_or_counts(data)
-        predictor, checks = self._bind(data, condition_on).scaled().sample(method, sampling)
+        estimator = self._bind(data, condition_on)
+        estimator.choose_sampler(method, sampling)  # Refuses before the prior is worked out.
+        predictor, checks = estimator.scaled().sample(method, sampling)
         self._warn_unless_converged(checks)
         settings = {"draws": draws, "tune": tune, "chains": chains, "method": method}
         settings |= {"target_accept": target_accept, "random_seed": sampling.seed}

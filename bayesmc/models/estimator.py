@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import product
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,6 +17,7 @@ from bayesmc.errors import InputError, one_of
 from bayesmc.inference.convergence import Diagnostics, diagnose
 from bayesmc.inference.draws import Draws, Sampling, Values, point_estimate
 from bayesmc.inference.em import major_modes
+from bayesmc.inference.logistic import RIDGE
 from bayesmc.models.default_prior import LEAST_FOR_NUTS
 from bayesmc.models.formula_predictor import FormulaPredictor
 from bayesmc.models.row_predictors import ConjugatePredictor
@@ -261,10 +263,9 @@ class Estimator:
         modes = self.modes(1.0)
         # Under another prior, any of them may be the highest.
         starts = major_modes(modes) if self.knows_prior else [mode for _, mode in modes]
-        if self.allowed is not None:
-            for start in starts:
-                rows = np.where(self.allowed, start["transition"], 1 / self.space.n_to)
-                start["transition" + UNMASKED] = normalised(rows)
+        for start, (name, allowed) in product(starts, self.masks.items()):
+            rows = np.where(allowed, start[name], 1 / allowed.shape[-1])
+            start[name + UNMASKED] = normalised(rows)
         free = [variable.name for variable in graph.free_RVs]
         return [{name: start[name] for name in free if name in start} for start in starts]
 
@@ -282,7 +283,9 @@ class Estimator:
 
     def _n_free_entries(self, predictor: Predictor, least: float) -> int:
         """The entries of size `least` or more in each simplex of an estimate, less one for each."""
-        simplexes = (predictor.draws.values[name] for name in self.model.parameters)
+        simplexes = (
+            predictor.draws.values[n] for n in self.model.parameters if n != "coefficients"
+        )
         return sum(int(((abs(rows) >= least).sum(axis=-1) - 1).sum()) for rows in simplexes)
 
     def _n_dimensions(self) -> int:
@@ -306,6 +309,11 @@ class Estimator:
         made = self.model.estimator(self.counts)
         made.scale = scale
         return made
+
+    @property
+    def prior_sd(self) -> float:
+        """Of a coefficient, where `scale` opens with it. That of a fit only settles ties."""
+        return self.scale[0] if self.scale else RIDGE**-0.5
 
     @cached_property
     def row_prior(self) -> RowPrior:
@@ -347,6 +355,9 @@ class Estimator:
             entries, concentrations = variables[name][1][0][prior > 0], prior[prior > 0]
             total += xlogy(concentrations - 1, entries).sum()
             total += gammaln(prior.sum(axis=-1)).sum() - gammaln(concentrations).sum()
+        if self.model.covariates:
+            squares = (predictor.draws.values["coefficients"] / self.prior_sd) ** 2
+            total -= (squares + np.log(2 * np.pi * self.prior_sd**2)).sum() / 2
         return float(total)
 
     # Structural zeros.
@@ -361,19 +372,21 @@ class Estimator:
         """Which entries of `transition` may be above 0; None if all may."""
         return None if self.moves is None or not self.priors else self.priors["transition"] > 0
 
+    @property
+    def masks(self) -> dict[str, Bools]:
+        """The same for each parameter that has structural zeros."""
+        return {} if self.allowed is None else {"transition": self.allowed}
+
     def mask(self, values: Values) -> Values:
         """`values`, with exact structural zeros."""
-        if self.allowed is None:
-            return values
-        rows = np.maximum(values["transition"], 1e-300) * self.allowed
-        return values | {"transition": normalised(rows)}
+        rows = {n: np.maximum(values[n], 1e-300) * allowed for n, allowed in self.masks.items()}
+        return values | {name: normalised(kept) for name, kept in rows.items()}
 
     def with_unmasked(self, variables: Variables) -> Variables:
         """`variables`, and a value for the free variable behind each that has structural zeros.
 
         The likelihood sees only the allowed part of such a row, so the masked row itself serves.
         """
-        if self.moves is None:
-            return variables
-        masked = {name: v for name, v in variables.items() if v[0][-1:] == ("to_state",)}
-        return variables | {name + UNMASKED: v for name, v in masked.items()}
+        rows = [name for name, (dims, _) in variables.items() if dims[-1:] == ("to_state",)]
+        masked = [*self.masks, *(() if self.moves is None else rows)]
+        return variables | {name + UNMASKED: variables[name] for name in masked}

@@ -96,12 +96,12 @@ def _spelling(node: ast.expr) -> Spelling:
 
 
 def _family(word: str) -> tuple[Any, dict[str, int]]:
-    """The family that `word` opens with, and the order that any digits after it give."""
+    """The family that `word` opens with, and the setting that any digits after it give."""
     stem = word.rstrip("0123456789")
     # A family's own name may end in digits.
     for end in range(len(word), len(stem) - 1, -1):
         if family := FAMILIES.get(word[:end].casefold()):
-            return family, {"order": int(word[end:])} if word[end:] else {}
+            return family, {family.numbered_by: int(word[end:])} if word[end:] else {}
     near = get_close_matches(stem.casefold(), FAMILIES, 1)
     hint = f" Did you mean {FAMILIES[near[0]].__name__}{word[len(stem) :]}?" if near else ""
     names = ", ".join(family.__name__ for family in FAMILIES.values())

@@ -61,8 +61,12 @@ class Observations:
     def observe(self, **params: Any) -> None:
         """Add the likelihood, named `state`, with the model's structural zeros.
 
-        A parameter that has no name yet is given its own.
+        A parameter that has no name yet is given its own. Covariates get normal `coefficients` on
+        their standardised terms, unless some are given.
         """
+        if self.model.covariates and "coefficients" not in params:
+            dims, sd = self.model.parameters["coefficients"], self.estimator.prior_sd
+            params["coefficients"] = pm.Normal("coefficients", 0, sd, dims=dims)
         check_names(self.model, "build: observe", params)
         graph = pm.modelcontext(None)
         for name, value in params.items():

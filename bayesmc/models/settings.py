@@ -89,7 +89,7 @@ def as_concentration(value: Any, name: str = "concentration", learnable: bool = 
         ) from None
     if not array.size or not (np.isfinite(array) & (array > 0)).all():
         raise InputError(f"{name} must be above 0 and finite; 1 is the flat prior.")
-    return _nested_tuples(array.tolist())
+    return nested_tuples(array.tolist())
 
 
 def as_weight_concentration(value: Any) -> Any:
@@ -126,11 +126,13 @@ def as_text(value: Any) -> str:
     """A setting as a model's name spells it."""
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         return f"[{','.join(map(as_text, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{name!r}:{as_text(each)}" for name, each in value.items()) + "}"
     return repr(plain(value))
 
 
-def _nested_tuples(value: Any) -> Any:
-    return tuple(map(_nested_tuples, value)) if isinstance(value, list) else value
+def nested_tuples(value: Any) -> Any:
+    return tuple(map(nested_tuples, value)) if isinstance(value, list) else value
 
 
 def _one_or_several(value: Any) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ from bayesmc.report import chart_layout
 from bayesmc.report.chart_layout import PROBABILITY, Curves, Forest, Row, Scale
 from bayesmc.report.effects import EffectPanels
 from bayesmc.report.estimates import Estimates, Transitions, Weights
+from bayesmc.report.hidden import emissions, hidden_moves
 from bayesmc.report.predictive import Check, Checker
 from bayesmc.report.spread import Spread
 from bayesmc.results.result import Result
@@ -63,6 +64,7 @@ class ModelSection:
     panels: dict[str, Panel]
     why_unchecked: str
     effects: dict[str, Forest | Curves]  # by term or column
+    hidden: dict[str, list[Card]]  # by title
 
     @classmethod
     def of(cls, name: str, estimates: Estimates, checker: Checker | None) -> Self:
@@ -86,8 +88,19 @@ class ModelSection:
         panels = {kind: _panel(check) for kind, check in checks.items()}
         weights = _weights(estimates.weights) if estimates.weights else None
         effects = _effects(estimates.result) if estimates.result.model.covariates else {}
+        hidden = _hidden(estimates.result) if estimates.result.model.hidden_states else {}
         return cls(
-            name, estimates, weights, cards, gaps, n_searched, usual, panels, why_unchecked, effects
+            name,
+            estimates,
+            weights,
+            cards,
+            gaps,
+            n_searched,
+            usual,
+            panels,
+            why_unchecked,
+            effects,
+            hidden,
         )
 
     @property
@@ -131,6 +144,14 @@ def _weights(weights: Weights) -> Forest:
     labels = [f"{weights.dim} {weights.labels[i]}" for i in kept]
     lines = chart_layout.rows(scale, labels, [f"{w:z.3f}" for w in centre[kept]], point, spread)
     return Forest(scale, weights.title, lines)
+
+
+def _hidden(result: Result) -> dict[str, list[Card]]:
+    """Of one result, since a fit's hidden states need not be those of the posterior."""
+    return {
+        "How the hidden states move": _cards(hidden_moves(result.predictor, _NEXT_STATES)),
+        "What they emit": _cards(emissions(result.predictor, _ALL_CONTEXTS, _NEXT_STATES)),
+    }
 
 
 def _effects(result: Result) -> dict[str, Forest | Curves]:

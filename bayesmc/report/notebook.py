@@ -3,6 +3,7 @@
 from bayesmc.comparison.result import Comparison
 from bayesmc.comparison.text import sections
 from bayesmc.report.estimates import Estimates
+from bayesmc.report.hidden import emissions
 from bayesmc.report.rendering import render
 from bayesmc.results.result import Result
 
@@ -12,12 +13,17 @@ _CONTEXTS, _STATES = 10, 8
 def result_html(result: Result) -> str:
     estimates = Estimates.of(result)
     counts = estimates.counts
-    cells = estimates.transitions(estimates.commonest(_CONTEXTS), _STATES)
+    if k := result.model.hidden_states:
+        cells = emissions(result.predictor, _CONTEXTS, _STATES)
+        n_contexts = k * result.predictor.hidden_counts.shape[1]
+    else:
+        cells = estimates.transitions(estimates.commonest(_CONTEXTS), _STATES)
+        n_contexts = len(counts.contexts)
     return render(
         "result.html",
         lines=repr(result).splitlines(),
         cells=cells,
-        n_contexts=len(counts.contexts),
+        n_contexts=n_contexts,
         n_states=counts.space.n_to,
         is_mixture=estimates.is_mixture,
     )

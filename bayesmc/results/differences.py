@@ -24,6 +24,11 @@ _MOST_AVERAGED = 300
 def group_difference(sandwich: Sandwich, a: Any, b: Any, history: Any, prob: float) -> pd.DataFrame:
     predictor, levels = sandwich.predictor, tails(prob)
     model, counts = predictor.model, predictor.context_counts
+    if model.hidden_states and model.covariates:
+        raise InputError(
+            f"The covariates of {model.name} act on its hidden moves. Compare groups by effects(), "
+            "or by time_in_states."
+        )
     if not model.groupings:
         raise InputError(
             f"{model.name} has no groups to compare. Sample it with by= or covariates=."

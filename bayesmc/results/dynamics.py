@@ -15,7 +15,6 @@ from bayesmc.arrays import (
     Floats,
     Ints,
     blocks,
-    evenly_spaced,
     normalised,
     ranges,
 )
@@ -57,7 +56,7 @@ class FittedDynamics(Dynamics):
         self.predictor, self.data, model = predictor, data, predictor.model
         self.space, self.lags, self.groupings = predictor.space, model.lags, model.groupings
         self.shape, self.weights = predictor.shape, predictor.component_weights
-        levels = predictor.counts.levels
+        self.n_hidden, levels = max(1, model.hidden_states), predictor.counts.levels
         if isinstance(levels.get(POSITION), range):
             self.position = self.groupings.index(POSITION)
             self.n_positions = len(levels[POSITION]) if POSITION in model.groups else None
@@ -102,6 +101,28 @@ class FittedDynamics(Dynamics):
             return normalised(rows * ~self._leftovers(contexts, rows[0]))
         return self._lifted(rows, contexts) if self.has_unseen_steps else rows
 
+    def hidden_initial(self, draws: DrawIndex) -> Floats:
+        """In the middle of a sequence, it is each hidden state's share of the data."""
+        laws = self.predictor.hidden_initial[self.numbers[draws]]
+        if self.is_mid_sequence:
+            return np.tile(normalised(self._hidden_visits), (len(laws), 1))
+        n_sequences = max(FEWEST_VISITS, self.predictor.counts.boundaries.n_sequences)
+        return (
+            normalised(laws * (laws * n_sequences >= NEGLIGIBLE)) if self.has_exact_zeros else laws
+        )
+
+    def hidden_moves(self, groups: Ints, draws: DrawIndex) -> Floats:
+        moves = self.predictor.hidden_moves(groups, self.numbers[draws])
+        if not self.has_exact_zeros:
+            return moves
+        return normalised(
+            moves * (moves * self._hidden_visits.clip(FEWEST_VISITS)[:, None] >= NEGLIGIBLE)
+        )
+
+    @property
+    def _hidden_visits(self) -> Floats:
+        return self.predictor.hidden_counts.sum(axis=(1, 2))
+
     def answer(
         self, rows_of: RowsOf, contexts: Ints, lags: tuple[int, ...] | None = None
     ) -> Floats:
@@ -135,7 +156,7 @@ class FittedDynamics(Dynamics):
             visits = counts.boundaries.totals[contexts].min(axis=1)
         negligible = rows * visits.clip(FEWEST_VISITS)[:, None] < NEGLIGIBLE
         # A step that the data make belongs to some component, but need not belong to each.
-        return negligible if self.n_components > 1 else negligible & (counts.dense(places) == 0)
+        return negligible if self.has_latent else negligible & (counts.dense(places) == 0)
 
     def opening(self, prefixes: Ints, draws: DrawIndex) -> Floats:
         groups, states = np.split(prefixes, [len(self.groupings)], axis=1)
@@ -208,11 +229,10 @@ class FittedDynamics(Dynamics):
     def with_unseen_steps(self) -> Dynamics:
         return self._with(has_unseen_steps=True)
 
-    def thinned(self, n: int) -> Dynamics:
-        if n >= self.size:
-            return self
-        kept = evenly_spaced(self.size, n)
-        return self._with(shape=(1, n), numbers=self.numbers[kept], weights=self.weights[kept])
+    def only(self, draws: DrawIndex) -> Dynamics:
+        numbers = self.numbers[draws]
+        shape = (1, len(numbers)) if self.shape else ()
+        return self._with(shape=shape, numbers=numbers, weights=self.weights[draws])
 
     def mean(self) -> Dynamics:
         return _Mean(self) if self.shape else self
@@ -335,10 +355,10 @@ class _Mean(Dynamics):
         self.n_positions, self.moves = draws.n_positions, draws.moves
         self.default_groups, self.position = draws.default_groups, draws.position
         self.duration, self.longest_duration = draws.duration, draws.longest_duration
-        self.weights = draws.weights.mean(axis=0, keepdims=True)
+        self.weights, self.n_hidden = draws.weights.mean(axis=0, keepdims=True), draws.n_hidden
 
     def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:
-        if self.n_components == 1:
+        if not self.has_latent:
             return self.draws.answer(mean_rows, contexts)[None]
         parts = blocks(self.draws.size, len(contexts) * self.space.n_to, 4 * BLOCK)
         total = sum(
@@ -348,3 +368,11 @@ class _Mean(Dynamics):
 
     def opening(self, prefixes: Ints, draws: DrawIndex) -> Floats:
         return self.draws.opening(prefixes, ALL).mean(axis=0, keepdims=True)
+
+    def hidden_initial(self, draws: DrawIndex) -> Floats:
+        return self.draws.hidden_initial(ALL).mean(axis=0, keepdims=True)
+
+    def hidden_moves(self, groups: Ints, draws: DrawIndex) -> Floats:
+        parts = blocks(self.draws.size, len(groups) * self.n_hidden**2, 4 * BLOCK)
+        total = sum(self.draws.hidden_moves(groups, part).sum(axis=0) for part in parts)
+        return np.asarray(total)[None] / self.draws.size

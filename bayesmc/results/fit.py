@@ -1,13 +1,13 @@
 """A point estimate with its likelihood and criteria."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, nan
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from bayesmc.arrays import Floats
 from bayesmc.data.cells import Cells
-from bayesmc.data.joining import combine
+from bayesmc.data.sequences import Sequences
 from bayesmc.results.result import Result
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Fit(Result):
     settings
         The keywords of `Model.fit` that made it.
     data
-        None: a fit keeps only counts.
+        With hidden states, the sequences. Any other fit keeps only counts.
 
     Examples
     --------
@@ -95,7 +95,13 @@ class Fit(Result):
         >>> bmc.MC(1).fit("abab").update("abc").n_obs
         5
         """
-        return self.model.fit(combine(self.counts, new_data, self.counts), **self.settings)
+        both = self._combined(new_data)
+        return self.model.fit(both, condition_on=self.counts.condition_on, **self.settings)
+
+    def _with_data(self, data: Any) -> Self:
+        """The same fit, which keeps the sequences that were counted if it has hidden states."""
+        is_kept = self.model.hidden_states and isinstance(data, Sequences)
+        return replace(self, data=data) if is_kept else self
 
     def plot_history(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the paper's Figure 1: the log-likelihood at each step of `fit(method="paper")`.

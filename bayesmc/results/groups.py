@@ -8,7 +8,7 @@ import numpy as np
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing, plain
-from bayesmc.data.windows import DURATION, POSITION, SEQUENCE, column_of
+from bayesmc.data.windows import DURATION, POSITION, SEQUENCE, STEP, column_of
 from bayesmc.errors import InputError
 from bayesmc.results.overlap import gives_counts
 from bayesmc.results.predictor import Predictor
@@ -106,7 +106,8 @@ def levels_for(
     """The levels in which to code the groups `found` in `data`, which may be the fitted data."""
     counts = predictor.counts
     levels: dict[str, Any] = dict(counts.levels)
-    for name in levels.keys() & found.keys() - {SEQUENCE}:
+    levels |= {name: found[name] for name in found.keys() & {STEP}}
+    for name in levels.keys() & found.keys() - {SEQUENCE, STEP}:
         if name in (POSITION, DURATION) and isinstance(found[name], range) != isinstance(
             levels[name], range
         ):

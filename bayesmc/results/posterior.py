@@ -222,8 +222,8 @@ class Posterior(Result):
         """
         self._check_own_prior("update")
         settings = {k: v for k, v in self.settings.items() if k != "scored_keys"}
-        both = combine(self.counts, new_data, self.counts)
-        post = self.model.sample(both, progressbar=progressbar, **settings)
+        settings |= {"condition_on": self.counts.condition_on, "progressbar": progressbar}
+        post = self.model.sample(self._combined(new_data), **settings)
         data = None if self.data is None else combine(self.data, new_data, self.counts)
         return replace(post, data=data if isinstance(data, Sequences) else None)
 

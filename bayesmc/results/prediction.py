@@ -32,9 +32,9 @@ type Groups = Mapping[str, Any]
 
 def predict(dynamics: FittedDynamics, history: Any, steps: int, groups: Groups) -> xr.DataArray:
     space = dynamics.space
-    # A position that is not given, and a component, are read off the whole history.
+    # A position that is not given, a component and a hidden state are read off the whole history.
     lacks_position = dynamics.position is not None and POSITION not in groups
-    needs_chain = whole_number("steps", steps, 1) > 1 or lacks_position or dynamics.n_components > 1
+    needs_chain = whole_number("steps", steps, 1) > 1 or lacks_position or dynamics.has_latent
     needs_chain |= any(map(is_path, groups.values()))
     if needs_chain and not dynamics.default_groups:
         return _by_chain(dynamics.chain_for(groups), history, steps)
@@ -68,11 +68,24 @@ def predict_many(dynamics: FittedDynamics, histories: Any, groups: Groups) -> xr
     contexts = contexts_after(dynamics.predictor, held, {**groups, **positions}, unnamed)
     check_size("The predictions", len(contexts) * space.n_to, "Ask for fewer at a time.")
     probs = _from_known_lags(dynamics, contexts)
-    if dynamics.n_components > 1 and len(held):
+    singly = with_gaps(held, dynamics.lags)
+    if dynamics.n_hidden > 1:
+        # Each history in its own groups, or with a lag that it lacks, needs a pass of its own.
+        is_plain = (contexts >= 0).all(axis=1) & (not dynamics.groupings)
+        if dynamics.lags:
+            is_plain &= (
+                np.bincount(held.owners(slice(0, len(held.codes))), held.codes < 0, len(held)) == 0
+            )
+        singly = np.flatnonzero(~is_plain)
+        if is_plain.any():
+            _weigh_components(probs, GroupChain(dynamics), held)
+    elif dynamics.has_latent and any(map(is_path, groups.values())):
+        singly = np.arange(len(held))
+    elif dynamics.has_latent and len(held):
         chain = dynamics.chain_for(groups)
         along = chain if lacks_position else replace(chain, dynamics=dynamics.mid_sequence())
         _weigh_components(probs, along, held)
-    _sum_out_gaps(probs, dynamics, held, contexts, lacks_position)
+    _predict_singly(probs, singly, dynamics, held, contexts, lacks_position)
     return xr.DataArray(probs, {"state": label_index(space.to_labels)}, ("history", "state"))
 
 
@@ -160,14 +173,19 @@ def _weigh_components(probs: Floats, chain: GroupChain, histories: Sequences) ->
         probs[known, state] = predictive(evidence, lasts[known], 1)
 
 
-def _sum_out_gaps(
-    probs: Floats, dynamics: FittedDynamics, histories: Sequences, contexts: Ints, whole: bool
+def _predict_singly(
+    probs: Floats,
+    chosen: Ints,
+    dynamics: FittedDynamics,
+    histories: Sequences,
+    contexts: Ints,
+    whole: bool,
 ) -> None:
-    """Replace `probs` [history, to_state] where a lag is missing, and the sum is within limits.
+    """Replace `probs` [history, to_state] of the `chosen` histories, within the chain's limits.
 
     `contexts` [history, key] give the groups. A `whole` history sets its own position.
     """
-    if not len(broken := with_gaps(histories, dynamics.lags)):
+    if not len(chosen):
         return
     from bayesmc.chain.paths import latest_context
 
@@ -175,9 +193,9 @@ def _sum_out_gaps(
         return histories.codes[histories.offsets[number] : histories.offsets[number + 1]]
 
     alike = defaultdict(list)
-    for number in broken.tolist():
+    for number in chosen.tolist():
         codes = codes_of(number)
-        needs_all = dynamics.n_components > 1 or dynamics.duration is not None
+        needs_all = dynamics.has_latent or dynamics.duration is not None
         skip = 0 if needs_all else latest_context(codes, dynamics.order)
         alike[contexts[number].tobytes(), codes[skip:].tobytes()].append(number)
     for numbers in alike.values():

@@ -1,7 +1,7 @@
 """A model bound to its data and parameters: all that results, comparison and report ask of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import nan
 from typing import Any, ClassVar
@@ -183,16 +183,17 @@ class Predictor(ABC):
 
     def summed_log_likelihood(self, table: Any) -> Floats:
         """Sums [n, draw] of the fitted units' log-likelihoods, by the sparse `table` [n, unit]."""
-        cells, table = Cells.of(self.counts), table.tocsc()
-        is_whole = self.model.unit == SEQUENCE
-        total, first = np.zeros((table.shape[0], self.size)), 0
-        for part in (
-            [cells] if is_whole else cells.split(16 * BLOCK // (self.size * self.space.n_to))
-        ):
-            terms = np.concatenate(self.map_log_likelihood(part, lambda terms: terms))
+        table, total, first = table.tocsc(), np.zeros((table.shape[0], self.size)), 0
+        for terms in self._fitted_terms():
             total += table[:, first : first + len(terms)] @ terms
             first += len(terms)
         return total
+
+    def _fitted_terms(self) -> Iterator[Floats]:
+        """The log-likelihoods [unit, draw] of the fitted units, a large block at a time."""
+        cells, size = Cells.of(self.counts), 16 * BLOCK // (self.size * self.space.n_to)
+        for part in [cells] if self.model.unit == SEQUENCE else cells.split(size):
+            yield np.concatenate(self.map_log_likelihood(part, lambda terms: terms))
 
     def log_predictive(self, cells: Cells) -> Floats:
         """The log of each unit's probability, averaged over the draws [unit]."""
@@ -219,6 +220,30 @@ class Predictor(ABC):
         """P(component) [sequence, component], averaged over the draws."""
         name = self.model.name
         raise InputError(f"{name} has no components; Mixture({name}, 2) would.")
+
+    # Hidden states, each of which is a `component` of `transition_probs`.
+
+    hidden_initial: Floats  # [draw, hidden]
+
+    def hidden_moves(self, groups: Ints, draws: DrawIndex = ALL) -> Floats:
+        """The hidden chain's matrices [draw, n or 1, hidden, hidden] in `groups` [n, grouping]."""
+        raise self._no_hidden_states()
+
+    @cached_property
+    def hidden_counts(self) -> Floats:
+        """How the mean parameters share out the counts [hidden, context, to_state]."""
+        raise self._no_hidden_states()
+
+    def hidden_probabilities(self, cells: Cells, lengths: Ints) -> Floats:
+        """P(hidden state) [step, hidden] along sequences of `lengths` steps, over the draws."""
+        raise self._no_hidden_states()
+
+    def hidden_path(self, cells: Cells, lengths: Ints) -> Ints:
+        """The most likely hidden states [step] there, under the mean probabilities."""
+        raise self._no_hidden_states()
+
+    def _no_hidden_states(self) -> InputError:
+        return InputError(f"{self.model.name} has no hidden states; HMM(2) would.")
 
     # Parameters.
 

@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayesmc.arrays import Bools, Floats, Seed, seed_from
 from bayesmc.data.counts import Counts, sequences_like
+from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index
 from bayesmc.errors import InputError, whole_number
@@ -19,6 +20,7 @@ from bayesmc.results import prediction, scoring
 from bayesmc.results.datasets import as_dataset
 from bayesmc.results.dynamics import FittedDynamics
 from bayesmc.results.effects import effects_table
+from bayesmc.results.hidden_states import HiddenStates
 from bayesmc.results.predictor import Predictor
 from bayesmc.results.sandwich import tails
 
@@ -332,6 +334,56 @@ class Result:
         """
         return scoring.membership(self.predictor, data)
 
+    def hidden_path(self, data: Any = None) -> Sequences:
+        """The most likely hidden states as a whole, by Viterbi's algorithm.
+
+        From a Posterior, under the mean probabilities.
+
+        Parameters
+        ----------
+        data
+            By default, the fitted sequences.
+
+        Returns
+        -------
+        Sequences
+            Of the same lengths, with a missing value at each position that opens a sequence.
+
+        Examples
+        --------
+        >>> bmc.HMM(2).fit("aaaaaaaabbbb").hidden_path().to_lists()
+        [[0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1]]
+        """
+        return self._hidden_states(data).path()
+
+    def hidden_probabilities(self, data: Any = None) -> pd.DataFrame:
+        """The probability of each hidden state at each position, given the whole sequence.
+
+        From a Posterior it is the mean over draws.
+
+        Parameters
+        ----------
+        data
+            By default, the fitted sequences.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By `sequence` and `position`, from the first that could be scored, with a column for
+            each hidden state.
+
+        Examples
+        --------
+        >>> bmc.HMM(2).fit("aaaaaaaabbbb").hidden_probabilities().loc[0, 9].round(2).tolist()
+        [0.0, 1.0]
+        """
+        return self._hidden_states(data).probabilities()
+
+    def _hidden_states(self, data: Any) -> HiddenStates:
+        if data is None:
+            return HiddenStates(self.predictor, self.data, True)
+        return HiddenStates(self.predictor, self._sequences(data, "A hidden path"), False)
+
     def complete(self, data: Any, *, reweight: bool | None = None, **groups: Any) -> "Completion":
         """Fill missing values, using both sides of each gap.
 
@@ -449,6 +501,12 @@ class Result:
             raise InputError(f"{question} needs the sequences themselves, not their counts.")
         return sequences_like(data, self.counts)
 
+    def _combined(self, new_data: Any) -> Sequences | Counts:
+        """The fitted data and the new, as counts unless hidden states need the sequences."""
+        is_ordered = self.model.hidden_states and not isinstance(new_data, Counts)
+        old = self.data if is_ordered and self.data is not None else self.counts
+        return combine(old, new_data, self.counts)
+
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which `bayesmc.load` reads back.
 
@@ -525,6 +583,35 @@ class Result:
         from bayesmc.report.plots.effects import plot_effects
 
         return plot_effects(self, from_state, most, ax)
+
+    def plot_hidden(
+        self, data: Any = None, *, sequence: Any = None, positions: Any = None, ax: Any = None
+    ) -> Any:
+        """Draw a sequence's states over the probabilities of its hidden states.
+
+        Parameters
+        ----------
+        data
+            By default, the fitted sequences.
+        sequence
+            Its id, or its number if there are no ids. By default the longest.
+        positions
+            The first and the last position to show.
+        ax
+            Two axes; by default those of a new figure.
+
+        Returns
+        -------
+        array of matplotlib.axes.Axes
+            The panel of the states, and that of the hidden states.
+
+        Examples
+        --------
+        >>> states, regimes = bmc.HMM(3).fit(bmc.datasets.koeberg()).plot_hidden()
+        """
+        from bayesmc.report.plots.hidden import plot_hidden
+
+        return plot_hidden(self._hidden_states(data), sequence, positions, ax)
 
     def plot_weights(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw MTD's lag weights, MTDg's contributions or a mixture's weights, with intervals.

@@ -51,7 +51,8 @@ class Sandwich:
         elif data is None or SEQUENCE in predictor.model.groups:
             return None
         else:
-            data = data.expanded() if data.n_sequences <= _MOST_CLUSTERS else data
+            is_apart = data.n_sequences <= _MOST_CLUSTERS or SEQUENCE in predictor.counts.keys
+            data = data.expanded() if is_apart else data
             table = cells_by_sequence(predictor.counts, data, self.keys)
             copies = copies_of(data) * (table.sum(axis=1) > 0)
             weights = (

@@ -12,7 +12,7 @@ from bayesmc.data.counts import Counts, counts_to_score, sequences_like
 from bayesmc.data.labelling import label
 from bayesmc.data.sequences import Sequences, copies_of
 from bayesmc.data.states import label_index
-from bayesmc.data.windows import SEQUENCE
+from bayesmc.data.windows import SEQUENCE, STEP
 from bayesmc.errors import InputError, whole_number
 from bayesmc.results.dynamics import FittedDynamics
 from bayesmc.results.groups import check_fitted, levels_for, one_group
@@ -54,8 +54,19 @@ def score(
     predictor: Predictor, data: Any, condition_on: int | None, where: Bools | None, groups: Groups
 ) -> float:
     """The mean log predictive probability per scored position, one step ahead."""
-    cells = _scored_cells(predictor, data, condition_on, where, groups)
-    return predictor.total_log_predictive(cells) / float(cells.weight.sum())
+    data = data if isinstance(data, Counts) else sequences_like(data, predictor.counts)
+    chosen, keys = one_group(predictor, groups), predictor.model.keys
+    from_data, is_fitted = tuple(key for key in keys if key not in chosen), where is not None
+    if where is None or STEP not in keys:
+        counts = counts_to_score(data, from_data, condition_on, where)
+        cells = checked_cells(predictor, counts, data, is_fitted, chosen)
+        return predictor.total_log_predictive(cells) / float(cells.weight.sum())
+    # Hidden states are learnt from every earlier position, whether or not it is to be scored.
+    condition_on = predictor.counts.condition_on if condition_on is None else condition_on
+    own, wanted = (counts_to_score(data, from_data, condition_on, w) for w in (None, where))
+    cells, place = recode(predictor, own, data, is_fitted, chosen)
+    terms = predictor.log_predictive(cells)[place[own.find(wanted.contexts)]]
+    return float(np.average(terms, weights=wanted.weight))
 
 
 def score_ahead(
@@ -87,19 +98,22 @@ def score_ahead(
     return float(np.average(logs, weights=weights[evidence.owners[origins]]))
 
 
-def _scored_cells(
-    predictor: Predictor, data: Any, condition_on: int | None, where: Bools | None, groups: Groups
+def checked_cells(
+    predictor: Predictor,
+    counts: Counts,
+    data: Sequences | Counts,
+    is_fitted: bool = False,
+    chosen: Mapping[str, int] | None = None,
 ) -> Cells:
-    data = data if isinstance(data, Counts) else sequences_like(data, predictor.counts)
-    chosen, keys = one_group(predictor, groups), predictor.model.keys
-    from_data = tuple(key for key in keys if key not in chosen)
-    counts = counts_to_score(data, from_data, condition_on, where)
-    cells, place = recode(predictor, counts, data, where is not None, chosen)
+    """As `recode` gives them, where a group that has no rows is refused."""
+    cells, place = recode(predictor, counts, data, is_fitted, chosen)
     # A held-out part may hold whole groups, and every model must be scored on all of it.
-    if where is None:
+    if not is_fitted:
         is_new = cells.contexts[cells.row[place]] < 0
-        for name in set(predictor.model.groupings) - chosen.keys():
-            codes = counts.cells[is_new[:, keys.index(name)], from_data.index(name)]
+        for name in set(predictor.model.groupings) & set(counts.keys):
+            codes = counts.cells[
+                is_new[:, predictor.model.keys.index(name)], counts.keys.index(name)
+            ]
             check_fitted(predictor, name, label_index(counts.levels[name])[codes])
     return cells
 

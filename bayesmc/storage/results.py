@@ -118,7 +118,7 @@ def load(path: PathLike) -> Any:
     result = Comparison(
         table=_frame(record["table"]).rename_axis("model"),
         models=ByName({name: _model(model) for name, model in record["models"].items()}),
-        fits=ByName({name: _result(fit, None) for name, fit in record["fits"].items()}),
+        fits=ByName({name: _result(fit, data) for name, fit in record["fits"].items()}),
         posteriors=ByName(
             {name: _result(post, data) for name, post in record["posteriors"].items()}
         ),
@@ -175,7 +175,7 @@ def _result(record: Record, data: Sequences | None) -> Any:
     estimator = _model(record["model"]).estimator(_counts(record["counts"]))
     predictor = estimator.scaled(record["scale"]).predictor(Draws(**record["draws"]))
     if record["kind"] == "Fit":
-        return Fit(predictor, record["settings"])
+        return Fit(predictor, record["settings"])._with_data(data)
     diagnostics = Diagnostics(**record["diagnostics"])
     return Posterior(predictor, record["settings"], data, diagnostics=diagnostics)
 

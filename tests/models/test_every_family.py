@@ -14,6 +14,7 @@ from bayesmc.inference.draws import point_estimate
 from bayesmc.models.names import as_model
 from tests.manual import define_own_family
 
+CYCLIC = "HMM3(hidden_moves='cyclic',covariates='site')"
 WITH_A_MODE = [
     "MC0",
     "MC2",
@@ -32,6 +33,9 @@ WITH_A_MODE = [
     "JPD2(forbidden=[['a','c']],covariates='site')",
     "Mixture(MC1,components=2)",
     "Mixture(MC1(forbidden=[['a','c']],by='site'),components=2)",
+    "HMM3",
+    "HMM2(order=1,forbidden=[['a','c']])",
+    CYCLIC,
 ]
 HIERARCHICAL = [
     "Backoff2",
@@ -44,7 +48,8 @@ OWN = "Recency2"
 SAMPLED = [*WITH_A_MODE, *HIERARCHICAL, OWN, "MTD3(sparse=True)"]
 FITTED = [*WITH_A_MODE, *HIERARCHICAL, OWN, "MTD2(negative_weights=True)"]
 EVERY = list(dict.fromkeys(SAMPLED + FITTED))
-# Every family above can represent this chain, but for MC0 and the manual's.
+WITH_ZEROS = [name for name in SAMPLED if "forbidden" in name or name == CYCLIC]
+# Every family above can represent this chain, but for MC0, the cycle and the manual's.
 TRUTH = np.array([[0.7, 0.3, 0], [0.2, 0.5, 0.3], [0.4, 0.1, 0.5]])
 SAMPLING = {"draws": 400, "tune": 400, "random_seed": 1}
 UNCOMPILED = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
@@ -139,7 +144,7 @@ def test_the_long_run_is_where_the_marginals_settle(name, is_sampled):
     # Averaged over a stretch, since a draw may be close to periodic.
     late = chain.marginals(3000).isel(time=slice(-1200, None)).mean("time")
     np.testing.assert_allclose(chain.stationary(), late, atol=2e-3)
-    assert (chain.entropy_rate() <= np.log(3)).all()
+    assert "HMM" in name or (chain.entropy_rate() <= np.log(3)).all()
     assert (chain.hitting_time("b", history=list("aaa")) >= 1).all()
     outcomes = chain.absorption(["b", "c"], history=list("aaa"))["probability"]
     np.testing.assert_allclose(outcomes.sum("outcome"), 1)
@@ -164,8 +169,8 @@ def test_gaps_are_filled_and_sequences_simulated(name, is_sampled):
 @sampled
 def test_groups_differ_by_their_predictions_or_there_are_none(name):
     post = result(name, True)
-    if not post.model.groupings:
-        with pytest.raises(bmc.InputError, match="no groups"):
+    if not post.model.groupings or post.model.hidden_states:
+        with pytest.raises(bmc.InputError, match=r"no groups|act on its hidden moves"):
             post.group_difference(3, 4)
         return
     by, *others = post.model.groupings
@@ -214,7 +219,7 @@ def test_pymc_predicts_from_the_posterior_and_not_the_prior(name):
     pm.compute_log_likelihood(idata, model=model, **UNCOMPILED)
     np.testing.assert_allclose(idata["log_likelihood"]["state"], ours, atol=1e-8)
     drawn = pm.sample_posterior_predictive(idata, model=model, random_seed=0, **UNCOMPILED)
-    if post.model.unit == "transition":
+    if post.model.unit == "transition" and not post.model.hidden_states:
         matches = drawn["posterior_predictive"]["state"] == drawn["observed_data"]["state"]
         assert float(matches.mean()) == pytest.approx(float(np.exp(ours).mean()), abs=0.015)
 
@@ -257,7 +262,7 @@ def test_a_saved_result_answers_as_the_original(name, is_sampled, tmp_path):
 
 
 @pytest.mark.parametrize("counts", [False, True])
-@pytest.mark.parametrize("name", [n for n in WITH_A_MODE if "forbidden" not in n])
+@pytest.mark.parametrize("name", [n for n in WITH_A_MODE if n not in WITH_ZEROS])
 def test_the_log_density_is_that_of_the_pymc_model(name, counts):
     post = result(name, True)
     one = {key: post.params[key].values[0, 0] for key in post.model.parameters}
@@ -273,7 +278,7 @@ def test_the_log_density_is_that_of_the_pymc_model(name, counts):
 
 
 @pytest.mark.parametrize("counts", [False, True])
-@pytest.mark.parametrize("name", [n for n in SAMPLED if "forbidden" in n])
+@pytest.mark.parametrize("name", WITH_ZEROS)
 def test_structural_zeros_leave_pymc_a_finite_gradient(name, counts):
     model = as_model(name).to_pymc(panel(), counts=counts)
     assert np.isfinite(model.compile_dlogp(mode="FAST_COMPILE")(model.initial_point())).all()
@@ -292,7 +297,7 @@ def test_the_map_is_that_of_the_pymc_model(name):
     assert result(name, False).log_posterior == pytest.approx(slow.log_posterior, abs=0.05)
 
 
-@pytest.mark.parametrize("name", [name for name in FITTED if name not in ("MC0", OWN)])
+@pytest.mark.parametrize("name", [name for name in FITTED if name not in ("MC0", OWN, CYCLIC)])
 def test_simulation_recovers_the_chain(name):
     fit = as_model(name).fit(panel(40_000))
     for history in ("aaa", "abb", "bcc"):

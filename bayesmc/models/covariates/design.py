@@ -215,8 +215,9 @@ class Design:
         """The keys that may take values that were not fitted."""
         return set(self.keys) - {variable.key for variable in self.factors}
 
-    def cover(self, key: str, labels: pd.Index) -> Any:
-        """The levels of a numeric `key`, once they hold `labels` too."""
+    def cover(self, key: str, labels: pd.Index | None) -> Any:
+        """The levels of a numeric `key`, once they hold any `labels` too."""
+        labels = pd.Index([], dtype=float) if labels is None else labels
         levels, labels = self.levels[key], labels.dropna()
         numbers = pd.to_numeric(labels, errors="coerce")
         is_whole = isinstance(levels, pd.RangeIndex)

@@ -11,7 +11,6 @@ from bayesmc.data.counts import Counts
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws, Sampling, Values
 from bayesmc.inference.formula import Contexts, as_terms
-from bayesmc.inference.logistic import RIDGE
 from bayesmc.models.covariates.design import PRIOR_SD, Design
 from bayesmc.models.covariates.formula import read_formula
 from bayesmc.models.covariates.modes import product_mode, sum_mode
@@ -64,11 +63,6 @@ class CovariateEstimator(Estimator):
             {name: v for name, v in vars(self).items() if name not in ("priors", "allowed")}
         )
         return made
-
-    @property
-    def prior_sd(self) -> float:
-        """Of a coefficient. That of a fit is so wide that it only settles ties."""
-        return self.scale[0] if self.scale else RIDGE**-0.5
 
     @property
     def row_prior(self) -> RowPrior:
@@ -130,9 +124,8 @@ class CovariateEstimator(Estimator):
             at_zero = {"coefficients": np.zeros(tilt.observed.shape)}
             return [(height, mode | at_zero) for height, mode in self.base.modes(extra)]
         if "weights" in self.priors:
-            pseudo = {name: prior + extra - 1 for name, prior in self.priors.items()}
             starts = [mode for _, mode in self.base.modes(extra)[:_STARTS]]
-            found = [sum_mode(tilt, pseudo, start, ridge) for start in starts]
+            found = [sum_mode(tilt, self.priors, extra, start, ridge) for start in starts]
             return sorted(found, key=lambda pair: -pair[0])
         contexts, start = Contexts(own, own.contexts), self.base.modes(1.0)[0][1]
         terms = as_terms(self.model.formula(np, contexts, **start), contexts)
@@ -156,10 +149,3 @@ class CovariateEstimator(Estimator):
             n_moves[:] = self.space.n_to - 1 if self.moves is None else self.moves.sum(axis=1) - 1
         own = self.base.n_params(predictor.base, convention)
         return own + int(n_moves @ tilt.varies.sum(axis=1))
-
-    def log_posterior(self, predictor: Predictor, log_likelihood: float) -> float:
-        total = super().log_posterior(predictor, log_likelihood)
-        if not predictor.priors:
-            return total
-        squares = (predictor.draws.values["coefficients"] / self.prior_sd) ** 2
-        return total - float((squares + np.log(2 * np.pi * self.prior_sd**2)).sum()) / 2

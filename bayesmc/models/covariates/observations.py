@@ -1,4 +1,4 @@
-"""The coefficients' prior and the tilted likelihood, in PyMC."""
+"""The tilted likelihood, in PyMC."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,19 +18,11 @@ _NORMALISER = Kernel(kernels.log_normaliser, kernels.log_normaliser_gradient, (1
 
 
 class CovariateObservations(Observations):
-    """`observe` adds normal `coefficients` on the standardised terms, unless it is given some."""
+    """The family's own rows are tilted."""
 
     def __init__(self, estimator: Any, observed: Callable[[], Ints] | None) -> None:
         super().__init__(estimator, observed)
         self.tilt, self.counts = estimator.tilt, estimator.base.counts
-
-    def observe(self, **params: Any) -> None:
-        if "coefficients" not in params:
-            dims = self.model.parameters["coefficients"]
-            params["coefficients"] = pm.Normal(
-                "coefficients", 0, self.estimator.prior_sd, dims=dims
-            )
-        super().observe(**params)
 
     def logp(self, params: Values) -> Any:
         check_names(self.model, "logp", params)

@@ -15,6 +15,7 @@ from bayesmc.data.windows import ordered_keys
 from bayesmc.inference.draws import Draws
 from bayesmc.models.covariates.curves import curves
 from bayesmc.models.covariates.openings import OpeningRegression
+from bayesmc.models.covariates.tilt import Tilt
 from bayesmc.results.effects import Effects
 from bayesmc.results.predictor import Predictor, Variables
 
@@ -58,7 +59,7 @@ class CovariatePredictor(Predictor):
     def levels(self, grouping: str, labels: pd.Index | None = None) -> Any:
         if grouping not in self.design.numeric_keys or grouping in self.model.groups:
             return super().levels(grouping)
-        return self.design.cover(grouping, pd.Index([], dtype=float) if labels is None else labels)
+        return self.design.cover(grouping, labels)
 
     def opening_factors(self, groups: Ints) -> tuple[Floats, Floats]:
         return self._openings.factors(groups[:, self.design.columns])
@@ -68,18 +69,7 @@ class CovariatePredictor(Predictor):
         return OpeningRegression(self.design, self.counts)
 
     def effects(self) -> Effects:
-        tilt, unit = self.tilt, self.design.unit
-        return Effects(
-            tilt.source_labels,
-            self.space.to_labels,
-            tilt.moves,
-            tilt.against,
-            tilt.totals[tuple(tilt.moves.T)],
-            self.design.terms,
-            self.coefficients / unit,
-            tilt.varies[tilt.moves[:, 0]],
-            lambda: curves(tilt),
-        )
+        return effects_of(self.tilt, self.coefficients)
 
     def variables(self) -> Variables:
         return self.base.variables() | self.stored_variables()
@@ -91,6 +81,24 @@ class CovariatePredictor(Predictor):
         return self.base.prior_share(contexts[:, self.own_columns])
 
     def describe(self) -> list[str]:
-        n_moves, n_terms = self.coefficients.shape[1:]
-        summary = f"{pluralise(n_terms, 'term')} on each of {pluralise(n_moves, 'move')}"
-        return [*self.base.describe(), f"covariates: {summary}; effects() gives their odds ratios"]
+        return [*self.base.describe(), describe_effects(self.coefficients)]
+
+
+def effects_of(tilt: Tilt, coefficients: Floats) -> Effects:
+    return Effects(
+        tilt.source_labels,
+        tilt.space.to_labels,
+        tilt.moves,
+        tilt.against,
+        tilt.totals[tuple(tilt.moves.T)],
+        tilt.design.terms,
+        coefficients / tilt.design.unit,
+        tilt.varies[tilt.moves[:, 0]],
+        lambda: curves(tilt),
+    )
+
+
+def describe_effects(coefficients: Floats) -> str:
+    n_moves, n_terms = coefficients.shape[1:]
+    summary = f"{pluralise(n_terms, 'term')} on each of {pluralise(n_moves, 'move')}"
+    return f"covariates: {summary}; effects() gives their odds ratios"

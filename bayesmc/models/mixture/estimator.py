@@ -1,12 +1,9 @@
 """How a mixture is fitted and sampled."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice, permutations
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from bayesmc.arrays import check_size
 from bayesmc.data.cells import Cells
@@ -86,12 +83,7 @@ class MixtureEstimator(Estimator):
 
     def align(self, draws: Draws) -> Draws:
         order = component_order(draws.values["transition"], draws.values["weights"], self.patterns)
-        each, values = np.arange(draws.size)[:, None], dict(draws.values)
-        for name, dims in (draws.dims | self.model.parameters).items():
-            for axis in np.flatnonzero([dim == "component" for dim in dims]) + 1:
-                values[name] = values[name].swapaxes(1, axis)[each, order].swapaxes(1, axis)
-        latent = {name: value[each, order] for name, value in draws.latent.items()}
-        return replace(draws, values=values, latent=latent)
+        return draws.reordered(order, ("component",), self.model.parameters)
 
     def predictor(self, draws: Draws) -> Predictor:
         return MixturePredictor(self, draws)

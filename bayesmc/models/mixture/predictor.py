@@ -1,7 +1,6 @@
 """A mixture's predictor, whose likelihood has a term for each sequence."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -28,16 +27,10 @@ class MixturePredictor(Predictor):
     def __init__(self, estimator: Any, draws: Draws) -> None:
         super().__init__(estimator, draws)
         check_probabilities(self.component_weights, "The weights of a mixture")
-        self.components = [self._component(number) for number in range(self.model.components)]
-
-    def _component(self, number: int) -> StoredRowsPredictor:
-        draws = replace(
-            self.draws,
-            values={"transition": self.draws.values["transition"][:, number]},
-            latent={name: rows[:, number] for name, rows in self.draws.latent.items()},
-            seed=self.draws.seed + (number << 32),
-        )
-        return StoredRowsPredictor(self.estimator, draws, self.context_counts)
+        self.components = [
+            StoredRowsPredictor(estimator, draws.of_component(number), self.context_counts)
+            for number in range(self.model.components)
+        ]
 
     @property
     def component_weights(self) -> Floats:

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import to_rgba_array
 
-from bayesmc.arrays import Ints
+from bayesmc.arrays import Floats, Ints
 from bayesmc.errors import InputError
 from bayesmc.report.spread import Spread
 
@@ -85,3 +87,9 @@ def points(
 ) -> Key:
     style |= {"color": color, "markersize": 6, "mec": "white", "mew": 0.6, "zorder": 3}
     return [(ax.plot(x, y, marker, **style)[0], label)]
+
+
+def colours(n: int) -> Floats:
+    """RGBA [n, 4]. Past the palette, an ordered map that is also safe under colour blindness."""
+    few = n <= len(PALETTE)
+    return to_rgba_array(PALETTE[:n]) if few else colormaps["viridis"](np.linspace(0, 1, n))

@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import FancyArrowPatch, Patch
@@ -129,7 +128,7 @@ def _one_step(chain: GroupChain, codes: Ints) -> tuple[Floats, str]:
     matrix, leaves = np.zeros((len(codes), len(space))), codes != dynamics.end_code
     own = {POSITION: dynamics.position, DURATION: dynamics.duration}
     varies = any(column is not None and name not in chain.groups for name, column in own.items())
-    if chain.dynamics.order <= 1 and dynamics.n_components == 1 and not varies:
+    if chain.dynamics.order <= 1 and not dynamics.has_latent and not varies:
         groups = np.tile(chain.group_row(), (leaves.sum(), 1))
         contexts = np.hstack([groups, codes[leaves, None][:, : chain.dynamics.order]])
         matrix[leaves, : space.n_to] = dynamics.mean().transition_probs(contexts, slice(1), 0)[0]
@@ -159,7 +158,7 @@ def plot_marginals(
         codes = chain.encode(states, "states")
     spread, time = Spread.of(probs[..., codes]), np.arange(probs.shape[1])
     ax, key = canvas.panel(ax), []
-    for place, (code, color) in enumerate(zip(codes, _colours(len(codes)), strict=True)):
+    for place, (code, color) in enumerate(zip(codes, canvas.colours(len(codes)), strict=True)):
         mean, low, _, _, high = spread.at((slice(None), place))
         if len(probs) > 1:
             ax.fill_between(time, low, high, color=color, alpha=0.2, linewidth=0)
@@ -179,7 +178,12 @@ def _affordable(chain: GroupChain) -> GroupChain:
     dynamics, space = chain.dynamics, chain.space
     if dynamics.size == 1:
         return chain
-    each = space.n_from**chain.dynamics.order * space.n_to * dynamics.n_components
+    each = (
+        space.n_from**chain.dynamics.order
+        * space.n_to
+        * dynamics.n_components
+        * dynamics.n_hidden**2
+    )
     if each * _FEWEST_DRAWS > 10**9:
         raise InputError(
             "This chain has too many contexts to follow for each draw. Plot the marginals of its "
@@ -206,7 +210,7 @@ def plot_carpet(
     n_own = len(data.space.own)
     shown = np.sort(np.argsort(-data.state_counts[:n_own], kind="stable")[:MOST_COLOURS])
     colours = np.tile(to_rgba_array("0.8"), (len(data.space) + 1, 1))
-    colours[shown], colours[n_own:] = _colours(len(shown)), (1, 1, 1, 0)
+    colours[shown], colours[n_own:] = canvas.colours(len(shown)), (1, 1, 1, 0)
     axes = canvas.panels(ax, 2, 5, 4, columns=2)
     for panel, part, title in zip(axes, (real, simulated), ("Real", "Simulated"), strict=True):
         grid = _wrapped(part, rows, width) if one else _stacked(part, width)
@@ -233,9 +237,3 @@ def _stacked(data: Sequences, width: int) -> Ints:
     places = (data.offsets[:-1, None] + np.arange(width)).clip(max=len(data.codes) - 1)
     grid = np.where(np.arange(width) < data.lengths[:, None], data.codes[places], -1)
     return grid[np.lexsort(grid.T[::-1])]
-
-
-def _colours(n: int) -> Floats:
-    """RGBA [n, 4]. Past the palette, an ordered map that is also safe under colour blindness."""
-    few = n <= len(PALETTE)
-    return to_rgba_array(PALETTE[:n]) if few else colormaps["viridis"](np.linspace(0, 1, n))

@@ -1,8 +1,8 @@
 """The passes of `forward_backward`, on nodes whose successors are listed.
 
-`steps` [step, 5] has the columns named below. A node has one link if its step's state is known, and
-otherwise one for each state. `successors` [link] holds the node that each leads to, and -1 where
-its stretch ends, which is the last place in `back`.
+`steps` [step, 7] has the columns named below. A link is a column of `rows`: a next state, and with
+it any hidden state. Nodes that differ only in their hidden state lie together, and share their
+`successors` [link]. Those are -1 where a stretch ends, which is the last place in `back`.
 """
 
 import numpy as np
@@ -11,14 +11,15 @@ from bayesmc.arrays import Floats, Ints
 from bayesmc.chain.forward_backward import compiled
 from bayesmc.jit import jit
 
-# The known state or -1; the step's first node, and how many; its first link; its row in the output.
-VALUE, NODE, SIZE, LINK, OUT = range(5)
+# The first column that the step can take, and how many; its first node, how many, and how many lie
+# together; its first link; and its row in the output, or -1 if its state is known.
+LOW, N_LINKS, NODE, SIZE, N_HIDDEN, LINK, OUT = range(7)
 
 
 @jit(inline="always")
-def _states(steps: Ints, t: int, n_states: int) -> tuple[int, int]:
-    """The first state that step `t` can take, and how many it can."""
-    return (0, n_states) if steps[t, VALUE] < 0 else (steps[t, VALUE], 1)
+def _first_link(steps: Ints, t: int, node: int) -> int:
+    place = np.uint32(node - steps[t, NODE]) // np.uint32(steps[t, N_HIDDEN])
+    return steps[t, LINK] + np.int64(place) * steps[t, N_LINKS]
 
 
 @compiled
@@ -28,14 +29,14 @@ def _backward(
     """Fill `back` up to the step `free`, after which nothing is known; returns log P(evidence)."""
     log_total = 0.0
     for t in range(free - 1, first - 1, -1):
-        (low, n), link, top = _states(steps, t, rows.shape[1]), steps[t, LINK], 0.0
+        low, n, top = steps[t, LOW], steps[t, N_LINKS], 0.0
         nodes = range(steps[t, NODE], steps[t, NODE] + steps[t, SIZE])
         for node in nodes:
-            total = 0.0
+            link, total = _first_link(steps, t, node), 0.0
             for k in range(n):
                 later = back[successors[link + k]] if t < free - 1 else 1.0
                 total += rows[places[node], low + k] * later
-            back[node], top, link = total, max(top, total), link + n
+            back[node], top = total, max(top, total)
         if not top:
             return -np.inf
         for node in nodes:
@@ -78,13 +79,12 @@ def smooth(
             _backward(steps, first, free, places, successors, table, back)
             mass[steps[first, NODE]] = weights[d, stretch]
             for t in range(first, stop):
-                low, n = _states(steps, t, len(out))
-                for i in range(steps[t, SIZE]):
-                    node, link = steps[t, NODE] + i, steps[t, LINK] + i * n
+                low, n = steps[t, LOW], steps[t, N_LINKS]
+                for node in range(steps[t, NODE], steps[t, NODE] + steps[t, SIZE]):
                     # Subnormal numbers would slow every later step.
                     if mass[node] < 1e-200:
                         continue
-                    row, total = places[node], 0.0
+                    row, link, total = places[node], _first_link(steps, t, node), 0.0
                     for k in range(n):
                         later = back[successors[link + k]] if t < free - 1 else 1.0
                         out[k] = table[row, low + k] * later
@@ -92,7 +92,7 @@ def smooth(
                     share = mass[node] / total
                     for k in range(n):
                         mass[successors[link + k]] += share * out[k]
-                        if steps[t, VALUE] < 0:
+                        if steps[t, OUT] >= 0:
                             marginals[steps[t, OUT], k] += share * out[k]
 
 
@@ -106,25 +106,30 @@ def sample(
     back: Floats,
     uniforms: Floats,
 ) -> Ints:
-    paths, out = np.zeros(uniforms.shape, dtype=np.int32), np.empty(rows.shape[1])
+    paths = np.zeros((len(uniforms), steps[:, OUT].max() + 1), dtype=np.int32)
+    out = np.empty(rows.shape[1])
     for stretch in range(len(stretches)):
         first, free, stop = stretches[stretch, 0], stretches[stretch, 1], stretches[stretch, 2]
         _backward(steps, first, free, places, successors, rows, back)
         for path in range(len(paths)):
             node = steps[first, NODE]
             for t in range(first, stop):
-                n, state = _states(steps, t, len(out))[1], 0
-                link = steps[t, LINK] + (node - steps[t, NODE]) * n
-                if steps[t, VALUE] < 0:
-                    for k in range(n):
-                        later = back[successors[link + k]] if t < free - 1 else 1.0
-                        out[k] = rows[places[node], k] * later
-                    left = out.sum() * uniforms[path, steps[t, OUT]]
-                    for k in range(n):
-                        if left >= 0 and out[k] > 0:
-                            state, left = k, left - out[k]
-                    paths[path, steps[t, OUT]] = state
-                node = successors[link + state]
+                low, n, link, chosen = (
+                    steps[t, LOW],
+                    steps[t, N_LINKS],
+                    _first_link(steps, t, node),
+                    0,
+                )
+                for k in range(n):
+                    later = back[successors[link + k]] if t < free - 1 else 1.0
+                    out[k] = rows[places[node], low + k] * later
+                left = out[:n].sum() * uniforms[path, t]
+                for k in range(n):
+                    if left >= 0 and out[k] > 0:
+                        chosen, left = k, left - out[k]
+                if steps[t, OUT] >= 0:
+                    paths[path, steps[t, OUT]] = chosen // steps[t, N_HIDDEN]
+                node = successors[link + chosen]
     return paths
 
 
@@ -142,10 +147,9 @@ def viterbi(
     for stretch in range(len(stretches)):
         first, stop = stretches[stretch, 0], stretches[stretch, 2]
         for t in range(stop - 1, first - 1, -1):
-            low, n = _states(steps, t, logs.shape[1])
-            for i in range(steps[t, SIZE]):
-                node, link = steps[t, NODE] + i, steps[t, LINK] + i * n
-                ahead[node], choices[node] = -np.inf, 0
+            low, n = steps[t, LOW], steps[t, N_LINKS]
+            for node in range(steps[t, NODE], steps[t, NODE] + steps[t, SIZE]):
+                link, ahead[node], choices[node] = _first_link(steps, t, node), -np.inf, 0
                 for k in range(n):
                     score = logs[places[node], low + k] + ahead[successors[link + k]]
                     if score > ahead[node]:
@@ -153,8 +157,7 @@ def viterbi(
         node = steps[first, NODE]
         scores[stretch] = ahead[node]
         for t in range(first, stop):
-            n = _states(steps, t, logs.shape[1])[1]
-            if steps[t, VALUE] < 0:
-                path[steps[t, OUT]] = choices[node]
-            node = successors[steps[t, LINK] + (node - steps[t, NODE]) * n + choices[node]]
+            if steps[t, OUT] >= 0:
+                path[steps[t, OUT]] = choices[node] // steps[t, N_HIDDEN]
+            node = successors[_first_link(steps, t, node) + choices[node]]
     return scores

@@ -1,0 +1,204 @@
+"""How a hidden Markov model is fitted and sampled."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesmc.arrays import Bools, Floats, check_size
+from bayesmc.data.cells import Cells
+from bayesmc.errors import InputError
+from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.models.covariates.design import PRIOR_SD
+from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes, Observed
+from bayesmc.models.hidden.em import distinct_modes, hidden_modes
+from bayesmc.models.hidden.hidden_chain import HiddenChain
+from bayesmc.models.hidden.labels import hidden_order, relabelled
+from bayesmc.models.hidden.predictor import HiddenPredictor
+from bayesmc.models.hidden.steps import Steps
+from bayesmc.models.hidden.summit import summit
+from bayesmc.models.mc import MC
+from bayesmc.models.row_prior import RowPrior, Scale
+from bayesmc.results.predictor import Predictor
+
+if TYPE_CHECKING:
+    from bayesmc.models.observations import Observations
+
+# Positions × hidden states², past which a fit or NUTS would take many minutes or hours.
+MAX_FITTED, MAX_SAMPLED = 10**9, 10**7
+# Hidden states × contexts × next states.
+MAX_ENTRIES = 10**6
+# By default a row's prior is worth this many observations. Under less, NUTS diverges where a hidden
+# state is seldom used.
+_ROW_MASS = 4
+# A mode this far behind the best, in log density, is not climbed any further.
+_BEHIND = 10
+# Beside the best, as many modes are climbed as take this many multiplications in one pass.
+_EFFORT = 5 * 10**6
+
+
+class HiddenEstimator(Estimator):
+    """EM from many starts, and NUTS with the hidden states summed out and then relabelled.
+
+    `scale` holds the coefficients' prior standard deviation, and then any concentration.
+    """
+
+    n_random_starts = 8
+    takes_concentration = True
+
+    @cached_property
+    def emitter(self) -> Estimator:
+        """That of the chain which each hidden state has, on the counts of them all."""
+        settings = {
+            n: getattr(self.model, n) for n in ("lags", "concentration", "absorbing", "forbidden")
+        }
+        chain = MC(**settings)
+        return chain.estimator(self.context_counts.project(chain.keys)[0])
+
+    @cached_property
+    def hidden(self) -> HiddenChain:
+        return HiddenChain(self.model, self.context_counts)
+
+    def steps_of(self, cells: Cells, lengths: Any = None) -> Steps:
+        model = self.model
+        return Steps.of(cells, model.hidden_states, self.space.n_to, len(model.lags), lengths)
+
+    @cached_property
+    def steps(self) -> Steps:
+        return self.steps_of(Cells.of(self.counts))
+
+    @cached_property
+    def distinct_steps(self) -> Steps:
+        return self.steps.distinct()
+
+    def expected_counts(self, values: Values) -> tuple[Floats, ...]:
+        """Of the openings, the moves under each pattern and the emissions, at one estimate."""
+        steps = replace(self.distinct_steps)
+        table = self.model.formula(np, (steps, self.hidden), **values)
+        return tuple(part[0] for part in steps.split(steps.expected_counts(table[None])[1]))
+
+    def coords(self, dims: Iterable[str]) -> dict[str, Any]:
+        own: dict[str, Any] = dict.fromkeys(
+            ["hidden", "from_hidden", "to_hidden"], range(self.hidden.n)
+        )
+        if (tilt := self.hidden.tilt) is not None:
+            own |= {"move": tilt.move_labels, "term": tilt.design.terms}
+        return self.emitter.coords(dims := list(dims)) | {d: own[d] for d in dims if d in own}
+
+    def check(self) -> None:
+        name, k = self.model.name, self.model.hidden_states
+        self._check_work(
+            self.counts.n_obs, MAX_FITTED, "a fit", "Use fewer hidden states, or part of the data."
+        )
+        self.emitter.check()
+        if (size := k * len(self.emitter.counts.contexts) * self.space.n_to) > MAX_ENTRIES:
+            raise InputError(
+                f"{name} has {size:,} probabilities on these data, and the limit is "
+                f"{MAX_ENTRIES:,}. Use a lower order, or fewer hidden states."
+            )
+        check_size(f"Fitting {name}", self.counts.n_obs * (k + 8), "Use part of the data.")
+        if self.model.covariates:
+            size = 20 * len(self.context_counts.contexts) * k**2
+            check_size(f"Fitting {name}", size, "Round the covariates.")
+        if self.hidden.tilt is not None:
+            self.hidden.tilt.check()
+
+    def check_sampling(self, method: str, sampling: Sampling) -> None:
+        self._check_work(
+            len(self.distinct_steps), MAX_SAMPLED, "NUTS", "Use fit, or part of the data."
+        )
+        super().check_sampling(method, sampling)
+
+    def _check_work(self, n_steps: int, limit: int, what: str, way_out: str) -> None:
+        if (work := n_steps * self.model.hidden_states**2) > limit:
+            raise InputError(
+                f"{self.model.name} has {work:,} positions × hidden states² on these data, and "
+                f"{what} takes at most {limit:,}. {way_out}"
+            )
+
+    # The prior.
+
+    def scaled(self, scale: Scale | None = None) -> Estimator:
+        if scale is None:
+            scale = (PRIOR_SD, *(self.choose_scale() if self.has_default_prior else ()))
+        made = super().scaled(scale)
+        shared = ("context_counts", "emitter", "hidden", "steps", "distinct_steps")
+        vars(made).update({name: value for name, value in vars(self).items() if name in shared})
+        return made
+
+    def choose_scale(self) -> Scale:
+        return (float(f"{np.clip(_ROW_MASS / self.space.n_to, self.least_for_nuts, 1):.2g}"),)
+
+    @cached_property
+    def row_prior(self) -> RowPrior:
+        return RowPrior(self.model, self.emitter.counts, self.scale[1:])
+
+    def describe_prior(self) -> str:
+        text = f"{self.row_prior}, and of {self.model.hidden_concentration:g} for the hidden chain"
+        return (
+            f"{text}; normal coefficients with sd {self.prior_sd:g}"
+            if self.model.covariates
+            else text
+        )
+
+    @property
+    def masks(self) -> dict[str, Bools]:
+        own = {"hidden_transition": self.hidden.allowed} if self.model.hidden_moves else {}
+        return super().masks | own
+
+    # Estimates.
+
+    def modes(self, extra: float = 0.0) -> Modes:
+        steps, tilt = replace(self.distinct_steps), self.hidden.tilt
+        plain = steps if tilt is None else steps.without_covariates().distinct()
+        modes = hidden_modes(plain, self.priors, extra, self._start)
+        # Covariates can change which mode is the highest.
+        starts = [mode for height, mode in modes if tilt or height > modes[0][0] - _BEHIND]
+        starts = starts[: 1 + _EFFORT // (len(steps) * self.hidden.n**2)]
+        shared = steps, self.hidden, self.priors, extra, self.prior_sd**-2
+        return distinct_modes([summit(start | self._no_effects, *shared) for start in starts])
+
+    @property
+    def _no_effects(self) -> Values:
+        tilt = self.hidden.tilt
+        return {} if tilt is None else {"coefficients": np.zeros(tilt.observed.shape)}
+
+    @property
+    def _start(self) -> Values:
+        start = {}
+        for name, given in (self.model.start or {}).items():
+            value, shape = np.array(given), self.priors[name].shape
+            if name == "transition" and value.ndim == 2:
+                value = value[:, None]
+            if value.shape not in (
+                shape,
+                (shape[0], 1, shape[-1]) if name == "transition" else shape,
+            ):
+                dims = ", ".join(self.model.parameters[name])
+                raise InputError(
+                    f"start[{name!r}] needs the shape {shape} on these data, for {dims}; it has "
+                    f"{np.shape(given)}."
+                )
+            start[name] = value
+        return start
+
+    def align(self, draws: Draws) -> Draws:
+        return relabelled(self, draws, hidden_order(self, draws))
+
+    def predictor(self, draws: Draws) -> Predictor:
+        return HiddenPredictor(self, draws)
+
+    def observations(self, observed: Observed) -> "Observations":
+        from bayesmc.models.hidden.observations import HiddenObservations
+
+        return HiddenObservations(self, observed)
+
+    def n_params(self, predictor: Predictor, convention: str) -> int | None:
+        n_effects = np.size(self._no_effects.get("coefficients", ()))
+        if convention == "paper":
+            return self._n_free_entries(predictor, PAPER_ZERO) + n_effects
+        each = self.emitter.n_params(predictor, convention)
+        assert each is not None
+        return int(self.hidden.allowed.sum()) - 1 + self.hidden.n * each + n_effects

@@ -1,0 +1,191 @@
+"""A hidden Markov model's predictor, whose terms come from the forward algorithm."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import batched
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmc.arrays import (
+    ALL,
+    BLOCK,
+    DrawIndex,
+    Floats,
+    Ints,
+    blocks,
+    evenly_spaced,
+    log,
+    normalised,
+)
+from bayesmc.chain.hidden_table import stacked
+from bayesmc.data.cells import Cells
+from bayesmc.errors import InputError
+from bayesmc.inference.draws import Draws, Values
+from bayesmc.models.covariates.predictor import describe_effects, effects_of
+from bayesmc.models.hidden.steps import Steps
+from bayesmc.models.row_predictors import StoredRowsPredictor
+from bayesmc.models.user_values import check_probabilities
+from bayesmc.parallel import cores, thread_map
+from bayesmc.results.effects import Effects
+from bayesmc.results.predictor import VANISHING, Predictor
+
+# Hidden probabilities average over the draws that take this many steps, but at least so many.
+_SMOOTHED, _FEWEST_DRAWS = 2 * 10**7, 200
+_MOST_SHOWN = 12
+
+
+class HiddenPredictor(Predictor):
+    """The `component` of `transition_probs` is a hidden state, whose rows no covariate changes."""
+
+    pools_groups = True
+
+    def __init__(self, estimator: Any, draws: Draws) -> None:
+        super().__init__(estimator, draws)
+        self.hidden, self.hidden_initial = estimator.hidden, draws.values["hidden_initial"]
+        for name in ("hidden_initial", "hidden_transition"):
+            check_probabilities(draws.values[name], f"The entries of {name}")
+        self.emitters = [
+            StoredRowsPredictor(estimator, draws.of_component(number), estimator.emitter.counts)
+            for number in range(self.hidden.n)
+        ]
+
+    def _lagged(self, contexts: Ints) -> Ints:
+        return contexts[:, contexts.shape[1] - len(self.model.lags) :]
+
+    def transition_probs(
+        self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
+    ) -> Floats:
+        return self.emitters[component].transition_probs(self._lagged(contexts), draws)
+
+    def hidden_moves(self, groups: Ints, draws: DrawIndex = ALL) -> Floats:
+        values = self.draws.values
+        coefficients = values["coefficients"][draws] if self.model.covariates else None
+        return self.hidden.moves(np, groups, values["hidden_transition"][draws], coefficients)
+
+    @cached_property
+    def _mean(self) -> Values:
+        # In one memory order, a loaded result sums to the very same numbers.
+        values = self.draws.values
+        return {n: np.ascontiguousarray(values[n]).mean(axis=0) for n in self.model.parameters}
+
+    @cached_property
+    def hidden_counts(self) -> Floats:
+        return self.estimator.expected_counts(self._mean)[2]
+
+    def mixed_probs(self, contexts: Ints, draws: DrawIndex = ALL) -> Floats:
+        """Averaged over the hidden states, by how often each is in each context."""
+        visits, counts = self.hidden_counts.sum(axis=2) + VANISHING, self.estimator.emitter.counts
+        visits = np.column_stack([visits, visits.sum(axis=1)])[
+            :, counts.find(self._lagged(contexts))
+        ]
+        shares = enumerate(visits / visits.sum(axis=0))
+        return np.sum(
+            [w[:, None] * self.transition_probs(contexts, draws, k) for k, w in shares], 0
+        )
+
+    def shorter(self, lags: tuple[int, ...], pooled: bool = False) -> Predictor:
+        return self if lags == self.model.lags else super().shorter(lags, pooled)
+
+    def without_covariates(self, contexts: Ints) -> tuple[Predictor, Ints]:
+        return self.emitters[0], self._lagged(contexts)
+
+    def levels(self, grouping: str, labels: pd.Index | None = None) -> Any:
+        tilt = self.hidden.tilt
+        if tilt is None or grouping not in tilt.design.numeric_keys:
+            return super().levels(grouping)
+        return tilt.design.cover(grouping, labels)
+
+    def prior_share(self, contexts: Ints) -> Floats:
+        """As if the hidden states shared each context's observations equally."""
+        share, n = self.emitters[0].prior_share(self._lagged(contexts)), self.hidden.n
+        return share * n / (1 + share * (n - 1))
+
+    # The likelihood.
+
+    def _steps(self, cells: Cells) -> Steps:
+        return self.estimator.steps if cells.are(self.counts) else self.estimator.steps_of(cells)
+
+    def _tables(self, steps: Steps, draws: DrawIndex) -> Floats:
+        emissions = np.stack(
+            [each.transition_probs(steps.contexts, draws) for each in self.emitters], 1
+        )
+        moves = self.hidden_moves(steps.patterns, draws)
+        return stacked(np, self.hidden_initial[draws], moves, emissions)
+
+    def _terms(self, cells: Cells) -> Iterator[Floats]:
+        """The log-likelihoods [cell, draw], a block of positions at a time."""
+        from bayesmc.chain.hidden_passes import filtered
+
+        steps, laws = self._steps(cells), self.hidden_initial.copy()
+        for at in blocks(len(steps), self.size, 2 * BLOCK):
+            part = steps.part(at)
+
+            def forward(draws: slice, part: Steps = part) -> Floats:
+                tables = np.ascontiguousarray(self._tables(part, draws))
+                return filtered(tables, *part.rows, laws[draws], np.empty((0, 0, 0)))
+
+            width = max(part.n_rows * self.hidden.n, BLOCK * cores() // self.size)
+            probs = np.concatenate(thread_map(forward, blocks(self.size, width)))
+            if (is_scored := part.entry >= 0).any():
+                yield log(probs.T[is_scored])
+
+    def map_log_likelihood[R](self, cells: Cells, function: Callable[[Floats], R]) -> list[R]:
+        several = batched(self._terms(cells), cores())
+        return [result for terms in several for result in thread_map(function, terms)]
+
+    def _fitted_terms(self) -> Iterator[Floats]:
+        return self._terms(Cells.of(self.counts))
+
+    # The hidden states.
+
+    def hidden_probabilities(self, cells: Cells, lengths: Ints) -> Floats:
+        steps = self.estimator.steps_of(cells, lengths)
+        steps = replace(steps, weight=np.ones(len(steps)))
+        total, n_possible = np.zeros((len(steps), self.hidden.n)), 0
+        for draw in evenly_spaced(
+            self.size, max(_FEWEST_DRAWS, _SMOOTHED // max(len(steps), 10**4))
+        ):
+            if np.isfinite(steps.expected_counts(self._tables(steps, np.array([draw])))[0][0]):
+                total, n_possible = total + steps.work[:, :-1], n_possible + 1
+        self._check_possible(n_possible > 0)
+        return normalised(total.clip(0))
+
+    def hidden_path(self, cells: Cells, lengths: Ints) -> Ints:
+        from bayesmc.chain.hidden_passes import viterbi
+
+        steps, draws = self.estimator.steps_of(cells, lengths), evenly_spaced(self.size, 1000)
+        parts = blocks(len(draws), steps.n_rows * self.hidden.n)
+        table = sum(self._tables(steps, draws[part]).sum(axis=0) for part in parts) / len(draws)
+        self._check_possible(np.isfinite(steps.expected_counts(np.asarray(table)[None])[0][0]))
+        return viterbi(log(np.asarray(table)), *steps.rows)
+
+    def _check_possible(self, is_possible: bool) -> None:
+        if not is_possible:
+            raise InputError(
+                f"These data are impossible under {self.model.name}, so they have no hidden "
+                "states. A posterior rules out no step just for being unseen."
+            )
+
+    # Parameters.
+
+    def effects(self) -> Effects:
+        if self.hidden.tilt is None:
+            return super().effects()
+        return effects_of(self.hidden.tilt, self.draws.values["coefficients"])
+
+    def describe(self) -> list[str]:
+        shares = normalised(self.hidden_counts.sum(axis=(1, 2)))
+        stays = self._mean["hidden_transition"].diagonal()
+        lines = [
+            f"hidden state {number}: {share:.1%} of the time, stays with probability {stay:.3f}"
+            for number, (share, stay) in enumerate(zip(shares, stays, strict=True))
+        ]
+        if len(lines) > _MOST_SHOWN:
+            lines[_MOST_SHOWN:] = ["…"]
+        effects = (
+            [describe_effects(self.draws.values["coefficients"])] if self.model.covariates else []
+        )
+        return lines + effects
