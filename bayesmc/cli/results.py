@@ -76,7 +76,7 @@ def load_result(args: Namespace) -> tuple[Any, dict[str, Any]]:
         column, _, text = pair.partition("=")
         keys = {column_of(key).casefold(): key for key in result.counts.levels}
         if (key := keys.get(column.casefold())) is None:
-            groups[column] = text
+            groups[column] = value_of(text) if column == "component" else text
             continue
         known = {str(label): label for label in result.counts.levels[key]}
         words = [text] if text in known else text.split(",")

@@ -13,7 +13,7 @@ from bayesmc.data.windows import SEQUENCE
 from bayesmc.inference import criteria
 from bayesmc.parallel import thread_map
 from bayesmc.results.predictor import Predictor
-from bayesmc.results.scoring import recode
+from bayesmc.results.recoding import recode
 
 # Draws are thinned, within limits, to keep a table [cell, draw] under this size.
 _MAX_TERMS, _FEWEST_DRAWS = 5 * 10**7, 200

@@ -169,11 +169,15 @@ def on_longer_memory(order: float, compared: list[Model], search: Search | None)
     """How sure the memory is from above."""
     if order == inf:
         return []
+    sentences = []
+    if any(model.hidden_states > 1 for model in compared):
+        sentences.append("Hidden regimes are not clearly better.")
     deepest = max(search.deepest if search else 0, *(model.order for model in compared))
     if deepest > order:
-        return [f"Longer memories, up to {pluralise(deepest, 'step')}, gain no more than noise."]
+        steps = pluralise(deepest, "step")
+        return [*sentences, f"Longer memories, up to {steps}, gain no more than noise."]
     if search is None or not search.limit:
-        return ["No model with a longer memory was compared."]
+        return sentences or ["No model with a longer memory was compared."]
     return [
         f"That is the longest memory tried, so the true one may be longer. The search stopped "
         f"because {search.limit}."

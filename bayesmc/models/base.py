@@ -177,6 +177,11 @@ class Model:
         return tuple(dict.fromkeys([*self.groups, *columns]))
 
     @property
+    def is_latent(self) -> bool:
+        """Whether it has hidden states or components, whose answers need the sequences."""
+        return bool(self.hidden_states) or self.unit == "sequence"
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The arguments that make this model again. `lags` stands for the order."""
         names = defaults(type(self))

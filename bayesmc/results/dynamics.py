@@ -34,13 +34,15 @@ from bayesmc.data.windows import (
     is_read_at_start,
     period_length,
 )
-from bayesmc.errors import InputError
+from bayesmc.errors import InputError, whole_number
 from bayesmc.results.finishing import Finishing
 from bayesmc.results.groups import check_fitted, dated, fitted_codes, levels_for
+from bayesmc.results.kinds import opening_shares
 from bayesmc.results.openings import Openings
 from bayesmc.results.overlap import fitted_lengths
 from bayesmc.results.predictor import VANISHING, Predictor
 
+COMPONENT = "component"
 # An optimiser leaves a step that it would rule out with an expected count well below this.
 NEGLIGIBLE = 1e-3
 FEWEST_VISITS = 10  # so that no probability above 1e-4 is taken for such a leftover
@@ -51,6 +53,10 @@ type RowsOf = Callable[[Predictor, Ints], Floats]
 
 class FittedDynamics(Dynamics):
     """The rows of a predictor, and what its `data` can and cannot say about a long run."""
+
+    # Of a mixture: any one component that stands alone, and how it tilts the first state's law.
+    component: int | None = None
+    factors: Floats | float = 1.0
 
     def __init__(self, predictor: Predictor, data: Sequences | None = None) -> None:
         self.predictor, self.data, model = predictor, data, predictor.model
@@ -79,6 +85,9 @@ class FittedDynamics(Dynamics):
 
     def chain_for(self, groups: Mapping[str, Any]) -> GroupChain:
         """The chain in the groups with these labels."""
+        if COMPONENT in groups and self.predictor.model.unit == SEQUENCE:
+            rest = {name: label for name, label in groups.items() if name != COMPONENT}
+            return self._of_component(groups[COMPONENT]).chain_for(rest)
         labels, time = dated(self.predictor, groups)
         codes = fitted_codes(self.predictor, labels)
         paths = {name: path for name, path in codes.items() if np.ndim(path)}
@@ -91,11 +100,18 @@ class FittedDynamics(Dynamics):
             raise InputError(f"That position was not fitted; choose among {positions}.")
         return GroupChain(self, codes, time, paths)
 
+    def _of_component(self, number: Any) -> Self:
+        n_components = self.predictor.component_weights.shape[1]
+        if whole_number(COMPONENT, number) >= n_components:
+            raise InputError(f"The components are numbered from 0 to {n_components - 1}.")
+        factors = opening_shares(self.predictor, self.data)[number]
+        return self._with(component=number, weights=np.ones((self.size, 1)), factors=factors)
+
     def is_read_at_start(self, grouping: str) -> bool:
         return is_read_at_start(grouping, self.predictor.counts.calendar)
 
     def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:
-        numbers = self.numbers[draws]
+        numbers, component = self.numbers[draws], component or self.component or 0
         rows = self.answer(lambda p, c: p.transition_probs(c, numbers, component), contexts)
         if self.has_exact_zeros:
             return normalised(rows * ~self._leftovers(contexts, rows[0]))
@@ -156,7 +172,8 @@ class FittedDynamics(Dynamics):
             visits = counts.boundaries.totals[contexts].min(axis=1)
         negligible = rows * visits.clip(FEWEST_VISITS)[:, None] < NEGLIGIBLE
         # A step that the data make belongs to some component, but need not belong to each.
-        return negligible if self.has_latent else negligible & (counts.dense(places) == 0)
+        is_shared = self.has_latent or self.component is not None
+        return negligible if is_shared else negligible & (counts.dense(places) == 0)
 
     def opening(self, prefixes: Ints, draws: DrawIndex) -> Floats:
         groups, states = np.split(prefixes, [len(self.groupings)], axis=1)
@@ -183,7 +200,7 @@ class FittedDynamics(Dynamics):
             spread = np.tile(normalised(totals), (len(states), 1))
         law = self.openings.next_state(groups, states, spread)
         if not states.shape[1]:
-            return normalised(law * predictor.opening_factors(groups)[0])
+            return normalised(law * predictor.opening_factors(groups)[0] * self.factors)
         if self.moves is not None:
             law = law * self.moves[states[:, -1], : self.space.n_to]
             # The allowed moves may all lead to states that were never seen.
@@ -358,7 +375,7 @@ class _Mean(Dynamics):
         self.weights, self.n_hidden = draws.weights.mean(axis=0, keepdims=True), draws.n_hidden
 
     def transition_probs(self, contexts: Ints, draws: DrawIndex, component: int) -> Floats:
-        if not self.has_latent:
+        if not self.has_latent and self.draws.component is None:
             return self.draws.answer(mean_rows, contexts)[None]
         parts = blocks(self.draws.size, len(contexts) * self.space.n_to, 4 * BLOCK)
         total = sum(

@@ -28,7 +28,7 @@ class Fit(Result):
     settings
         The keywords of `Model.fit` that made it.
     data
-        With hidden states, the sequences. Any other fit keeps only counts.
+        Of an HMM or a mixture, the sequences. Any other fit keeps only counts.
 
     Examples
     --------
@@ -99,8 +99,8 @@ class Fit(Result):
         return self.model.fit(both, condition_on=self.counts.condition_on, **self.settings)
 
     def _with_data(self, data: Any) -> Self:
-        """The same fit, which keeps the sequences that were counted if it has hidden states."""
-        is_kept = self.model.hidden_states and isinstance(data, Sequences)
+        """The same fit, which keeps the sequences that were counted if the model is latent."""
+        is_kept = self.model.is_latent and isinstance(data, Sequences)
         return replace(self, data=data) if is_kept else self
 
     def plot_history(self, *, ax: "Axes | None" = None) -> "Axes":

@@ -11,7 +11,7 @@ from bayesmc.data.states import MISSING, StateSpace, label_index
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError
 from bayesmc.results.predictor import Predictor
-from bayesmc.results.scoring import checked_cells
+from bayesmc.results.recoding import checked_cells
 
 
 class HiddenStates:

@@ -22,7 +22,7 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index, listing
 from bayesmc.data.windows import DURATION, POSITION, SEQUENCE, column_of
 from bayesmc.errors import InputError, TooLarge, whole_number
-from bayesmc.results.dynamics import FittedDynamics, mean_rows
+from bayesmc.results.dynamics import COMPONENT, FittedDynamics, mean_rows
 from bayesmc.results.groups import dated, fitted_codes, group_codes, is_path
 from bayesmc.results.histories import as_histories, as_history, continued, last_states, with_gaps
 from bayesmc.results.predictor import Predictor
@@ -31,6 +31,8 @@ type Groups = Mapping[str, Any]
 
 
 def predict(dynamics: FittedDynamics, history: Any, steps: int, groups: Groups) -> xr.DataArray:
+    if COMPONENT in groups and dynamics.n_components > 1:
+        return _by_chain(dynamics.chain_for(groups), history, steps)
     space = dynamics.space
     # A position that is not given, a component and a hidden state are read off the whole history.
     lacks_position = dynamics.position is not None and POSITION not in groups
@@ -68,25 +70,30 @@ def predict_many(dynamics: FittedDynamics, histories: Any, groups: Groups) -> xr
     contexts = contexts_after(dynamics.predictor, held, {**groups, **positions}, unnamed)
     check_size("The predictions", len(contexts) * space.n_to, "Ask for fewer at a time.")
     probs = _from_known_lags(dynamics, contexts)
-    singly = with_gaps(held, dynamics.lags)
-    if dynamics.n_hidden > 1:
-        # Each history in its own groups, or with a lag that it lacks, needs a pass of its own.
-        is_plain = (contexts >= 0).all(axis=1) & (not dynamics.groupings)
-        if dynamics.lags:
-            is_plain &= (
-                np.bincount(held.owners(slice(0, len(held.codes))), held.codes < 0, len(held)) == 0
-            )
-        singly = np.flatnonzero(~is_plain)
-        if is_plain.any():
-            _weigh_components(probs, GroupChain(dynamics), held)
-    elif dynamics.has_latent and any(map(is_path, groups.values())):
-        singly = np.arange(len(held))
-    elif dynamics.has_latent and len(held):
+    singly = _needing_own_pass(dynamics, held, contexts, groups)
+    if dynamics.has_latent and len(singly) < len(held):
         chain = dynamics.chain_for(groups)
-        along = chain if lacks_position else replace(chain, dynamics=dynamics.mid_sequence())
-        _weigh_components(probs, along, held)
+        is_whole = lacks_position or dynamics.n_hidden > 1
+        _weigh_components(
+            probs, chain if is_whole else replace(chain, dynamics=dynamics.mid_sequence()), held
+        )
     _predict_singly(probs, singly, dynamics, held, contexts, lacks_position)
     return xr.DataArray(probs, {"state": label_index(space.to_labels)}, ("history", "state"))
+
+
+def _needing_own_pass(
+    dynamics: FittedDynamics, histories: Sequences, contexts: Ints, groups: Groups
+) -> Ints:
+    """The histories that a pass over them all would get wrong: it skips steps that lack a lag."""
+    has_hidden = dynamics.n_hidden > 1
+    if (has_hidden and dynamics.groupings) or (
+        dynamics.has_latent and any(map(is_path, groups.values()))
+    ):
+        return np.arange(len(histories))
+    if not (has_hidden and dynamics.lags):
+        return with_gaps(histories, dynamics.lags)
+    gaps = np.searchsorted(histories.offsets, np.flatnonzero(histories.codes < 0), "right") - 1
+    return np.union1d(gaps, np.flatnonzero((contexts < 0).any(axis=1)))
 
 
 def _with_default_groups(

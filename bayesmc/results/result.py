@@ -16,7 +16,7 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index
 from bayesmc.errors import InputError, whole_number
 from bayesmc.files import PathLike
-from bayesmc.results import prediction, scoring
+from bayesmc.results import kinds, prediction, scoring
 from bayesmc.results.datasets import as_dataset
 from bayesmc.results.dynamics import FittedDynamics
 from bayesmc.results.effects import effects_table
@@ -154,6 +154,7 @@ class Result:
             A value for each grouping and covariate, or a list with its path over time, whose last
             value holds from there on. With partial pooling a label may be one that was not fitted.
             `start=`, a date, sets the whole calendar. A `sequence` that is not named is a new one.
+            `component=` chooses one of a mixture's chains.
 
         Returns
         -------
@@ -332,7 +333,7 @@ class Result:
         array([[0., 1.],
                [1., 0.]])
         """
-        return scoring.membership(self.predictor, data)
+        return kinds.membership(self.predictor, data)
 
     def hidden_path(self, data: Any = None) -> Sequences:
         """The most likely hidden states as a whole, by Viterbi's algorithm.
@@ -501,10 +502,15 @@ class Result:
             raise InputError(f"{question} needs the sequences themselves, not their counts.")
         return sequences_like(data, self.counts)
 
+    def _given_or_kept(self, data: Any, question: str) -> Sequences:
+        if (data := self.data if data is None else data) is None:
+            raise InputError("This result holds only counts. Pass the sequences as data.")
+        return self._sequences(data, question)
+
     def _combined(self, new_data: Any) -> Sequences | Counts:
-        """The fitted data and the new, as counts unless hidden states need the sequences."""
-        is_ordered = self.model.hidden_states and not isinstance(new_data, Counts)
-        old = self.data if is_ordered and self.data is not None else self.counts
+        """The fitted data and the new, as counts unless the result is to keep the sequences."""
+        is_kept = self.model.is_latent and not isinstance(new_data, Counts)
+        old = self.data if is_kept and self.data is not None else self.counts
         return combine(old, new_data, self.counts)
 
     def save(self, path: PathLike) -> None:
@@ -613,6 +619,38 @@ class Result:
 
         return plot_hidden(self._hidden_states(data), sequence, positions, ax)
 
+    def plot_components(self, data: Any = None, *, rows: int = 200, ax: Any = None) -> Any:
+        """Draw each of a mixture's kinds: its sequences, and the share of each state over time.
+
+        A sequence is drawn under its likeliest component, and counts in the shares of each as far
+        as it belongs there.
+
+        Parameters
+        ----------
+        data
+            By default, the fitted sequences.
+        rows
+            The most sequences to draw for a component.
+        ax
+            Two axes for each component; by default those of a new figure.
+
+        Returns
+        -------
+        array of matplotlib.axes.Axes
+            A row for each component, with its sequences and its shares.
+
+        Examples
+        --------
+        >>> data = [list("aaaaaaaab")] * 3 + [list("bbbbbbbba")]
+        >>> bmc.Mixture(bmc.MC(0), components=2).fit(data).plot_components().shape
+        (2, 2)
+        """
+        from bayesmc.report.plots.components import plot_components
+
+        self.membership()  # Refuses a model that is no mixture.
+        data = self._given_or_kept(data, "plot_components").expanded()
+        return plot_components(data, self.membership(data).values, rows, ax)
+
     def plot_weights(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw MTD's lag weights, MTDg's contributions or a mixture's weights, with intervals.
 
@@ -670,9 +708,7 @@ class Result:
         """
         from bayesmc.report.plots.checks import plot_checks
 
-        if (data := self.data if data is None else data) is None:
-            raise InputError("This result holds only counts. Pass the sequences as data.")
-        data = self._sequences(data, "plot_checks")
+        data = self._given_or_kept(data, "plot_checks")
         return plot_checks(self, data, kind, copies, random_seed, ax)
 
     def plot_graph(

@@ -198,3 +198,36 @@ def test_replace_reaches_the_components():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(bmc.InputError, match=message):
         call()
+
+
+def two_kinds():
+    stay, swap = [[0.9, 0.1], [0.2, 0.8]], [[0.1, 0.9], [0.9, 0.1]]
+    lists = bmc.MarkovChain(stay, [1, 0]).simulate(30, 120, random_seed=0).to_lists()
+    return lists + bmc.MarkovChain(swap, [0, 1]).simulate(30, 60, random_seed=1).to_lists()
+
+
+def test_a_component_is_a_chain_that_opens_as_its_members_do(tmp_path):
+    bmc.Mixture(bmc.MC(1), 2).fit(two_kinds()).save(tmp_path / "fit.nc")
+    fit = bmc.load(tmp_path / "fit.nc")
+    for number, rows in enumerate(fit.params["transition"].values):
+        chain, plain = fit.chain_for(component=number), bmc.MarkovChain(rows)
+        np.testing.assert_allclose(chain.transition, rows)
+        np.testing.assert_allclose(chain.stationary(), plain.stationary())
+        np.testing.assert_allclose(fit.predict([0, 0, 0, 1], component=number), rows[1])
+        assert chain.initial[number] > 0.98
+    with pytest.raises(bmc.InputError, match="from 0 to 1"):
+        fit.chain_for(component=2)
+
+
+def test_a_component_of_a_posterior_keeps_its_own_rows():
+    post = bmc.Mixture(bmc.MC(1), 2).sample(two_kinds(), 300, tune=300, random_seed=1)
+    drawn = bmc.Counts(post.simulate(200, 100, component=1, random_seed=0), 1).dense()
+    rows = post.params["transition"].sel(component=1).mean(("chain", "draw"))
+    np.testing.assert_allclose(drawn / drawn.sum(axis=1, keepdims=True), rows, atol=0.015)
+    assert post.complete([0, None, 0], component=1).to_lists() == [[0, 1, 0]]
+
+
+def test_the_plot_of_components_sorts_each_sequence_into_one():
+    axes = bmc.Mixture(bmc.MC(1), 2).fit(two_kinds()).plot_components()
+    assert [len(ax.images[0].get_array()) for ax in axes[:, 0]] == [120, 60]
+    assert axes[1, 0].get_title() == "Component 1: 33% of the sequences"

@@ -136,12 +136,11 @@ class HiddenEstimator(Estimator):
         return RowPrior(self.model, self.emitter.counts, self.scale[1:])
 
     def describe_prior(self) -> str:
-        text = f"{self.row_prior}, and of {self.model.hidden_concentration:g} for the hidden chain"
-        return (
-            f"{text}; normal coefficients with sd {self.prior_sd:g}"
-            if self.model.covariates
-            else text
-        )
+        own = self.model.hidden_concentration
+        text = f"{str(self.row_prior).removesuffix(' from the data')}; {own:g} in the hidden chain"
+        if self.model.covariates:
+            text += f"; normal coefficients with sd {self.prior_sd:g}"
+        return text
 
     @property
     def masks(self) -> dict[str, Bools]:
@@ -170,12 +169,9 @@ class HiddenEstimator(Estimator):
         start = {}
         for name, given in (self.model.start or {}).items():
             value, shape = np.array(given), self.priors[name].shape
-            if name == "transition" and value.ndim == 2:
-                value = value[:, None]
-            if value.shape not in (
-                shape,
-                (shape[0], 1, shape[-1]) if name == "transition" else shape,
-            ):
+            if name == "transition" and value.shape == (shape[0], shape[-1]):
+                value = np.broadcast_to(value[:, None], shape)
+            if value.shape != shape:
                 dims = ", ".join(self.model.parameters[name])
                 raise InputError(
                     f"start[{name!r}] needs the shape {shape} on these data, for {dims}; it has "

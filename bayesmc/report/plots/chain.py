@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
-from matplotlib.patches import FancyArrowPatch, Patch
+from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation, Transform
 
@@ -21,11 +20,11 @@ from bayesmc.data.windows import DURATION, POSITION
 from bayesmc.errors import InputError, whole_number
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import AS_TYPED, BLUE, INK, PALETTE
+from bayesmc.report.plots.carpets import stacked, state_colours
 from bayesmc.report.spread import Spread
 from bayesmc.report.subsample import openings
 
 MOST_NODES = 30
-MOST_COLOURS = 20
 _MOST_ARROWS = 60
 _FEWEST_DRAWS = 200
 # The steps whose average stands for a chain of higher order.
@@ -207,21 +206,15 @@ def plot_carpet(
     else:
         width = min(width, int(real.lengths.max()))
 
-    n_own = len(data.space.own)
-    shown = np.sort(np.argsort(-data.state_counts[:n_own], kind="stable")[:MOST_COLOURS])
-    colours = np.tile(to_rgba_array("0.8"), (len(data.space) + 1, 1))
-    colours[shown], colours[n_own:] = canvas.colours(len(shown)), (1, 1, 1, 0)
+    colours, key = state_colours(data)
     axes = canvas.panels(ax, 2, 5, 4, columns=2)
     for panel, part, title in zip(axes, (real, simulated), ("Real", "Simulated"), strict=True):
-        grid = _wrapped(part, rows, width) if one else _stacked(part, width)
+        grid = _wrapped(part, rows, width) if one else stacked(part, width)
         panel.imshow(colours[grid], aspect="auto", interpolation="nearest")
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
         down = f"line of {width} positions" if one else "sequence, sorted"
         canvas.set_titles(panel, title, "position in the line" if one else "position", down)
-    key = [(Patch(color=colours[code]), str(data.states[code])) for code in shown]
-    if len(shown) < n_own:
-        key.append((Patch(color="0.8"), "others"))
     canvas.legend(axes[1], key)
     return np.array(axes)
 
@@ -230,10 +223,3 @@ def _wrapped(data: Sequences, rows: int, width: int) -> Ints:
     """One sequence as lines of text are [line, position]."""
     codes = data.codes[: rows * width]
     return np.pad(codes, (0, -len(codes) % width), constant_values=-1).reshape(-1, width)
-
-
-def _stacked(data: Sequences, width: int) -> Ints:
-    """The sequences' openings [sequence, position], sorted so that like lies beside like."""
-    places = (data.offsets[:-1, None] + np.arange(width)).clip(max=len(data.codes) - 1)
-    grid = np.where(np.arange(width) < data.lengths[:, None], data.codes[places], -1)
-    return grid[np.lexsort(grid.T[::-1])]
