@@ -85,6 +85,10 @@ class Dynamics(ABC):
         """The hidden matrix [draw, n or 1, hidden, hidden] of a step in `groups` [n, grouping]."""
         raise NotImplementedError
 
+    def hidden_shares(self) -> Floats:
+        """Each hidden state's share [to_state, hidden] of the positions that hold each state."""
+        raise NotImplementedError
+
     def duration_after(self, durations: Ints, latest: Ints, states: Ints) -> Ints:
         """The durations [n] once `states` have followed the `latest` ones."""
         longer = np.minimum(durations.astype(np.int64) + 1, self.longest_duration)

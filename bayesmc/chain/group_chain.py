@@ -48,7 +48,8 @@ class GroupChain:
             raise InputError(
                 f"This model has a chain for each value of {listing(lacking)}. "
                 f"Choose one with the keywords or with chain_for({'=..., '.join(lacking)}=...), or "
-                f"with --group {lacking[0]}=... on the command line."
+                f"with --group {lacking[0]}=... on the command line. A calendar is set by "
+                "start=, a date."
             )
         return np.array([chosen[name] for name in dynamics.groupings], dtype=np.int64)
 

@@ -157,11 +157,11 @@ def _from_each_state(chain: GroupChain, stops: Bools | None) -> tuple[LongRunQue
         # One step shows which of them stay put, as an absorbing state does.
         for state in np.flatnonzero(doubtful):
             chains = LongRunQuery(
-                dynamics, groups, np.array([[state]]), states != state
+                dynamics, groups, np.array([[state]]), states != state, is_each_state=True
             ).mean_chains
             doubtful[state] = any(sparse.leaving().any() for sparse in chains)
     asked = states if doubtful.all() else states[~doubtful]
-    return LongRunQuery(dynamics, groups, asked[:, None], stops), asked
+    return LongRunQuery(dynamics, groups, asked[:, None], stops, is_each_state=True), asked
 
 
 def _marked(chain: GroupChain, states: Any, name: str) -> Bools:

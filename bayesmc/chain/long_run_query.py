@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmc.arrays import Bools, Floats, Ints, code_type, log, softmax
+from bayesmc.arrays import ALL, Bools, Floats, Ints, code_type, log, softmax
 from bayesmc.chain.conditioning import log_joint
 from bayesmc.chain.dynamics import Dynamics
 from bayesmc.chain.evidence import Evidence
@@ -24,11 +24,17 @@ type Question = Callable[[SparseChain], Floats]
 class LongRunQuery:
     """A chain in `groups` [grouping] that runs from each of `histories` [n, position].
 
-    It goes on until it meets a state marked in `stops` [state].
+    It goes on until it meets a state marked in `stops` [state]. If `is_each_state`, a history is
+    one state, wherever in a sequence it occurs.
     """
 
     def __init__(
-        self, dynamics: Dynamics, groups: Ints, histories: Ints, stops: Bools | None = None
+        self,
+        dynamics: Dynamics,
+        groups: Ints,
+        histories: Ints,
+        stops: Bools | None = None,
+        is_each_state: bool = False,
     ) -> None:
         if dynamics.n_positions is not None:
             raise InputError(
@@ -36,7 +42,7 @@ class LongRunQuery:
                 "without by='position'."
             )
         self.dynamics, self.groups, self.histories = dynamics.with_exact_zeros(), groups, histories
-        self._as_fitted = dynamics
+        self._as_fitted, self.is_each_state = dynamics, is_each_state
         self.stops = np.zeros(len(dynamics.space), dtype=bool) if stops is None else stops
 
     @cached_property
@@ -50,8 +56,21 @@ class LongRunQuery:
         starts = np.pad(latest, ((0, 0), (width - latest.shape[1], 0)), constant_values=-1)
         shared = self.dynamics, self.groups, starts, self.stops, MAX_SOLVED
         if self.dynamics.n_hidden > 1:
-            return HiddenGraph(*shared, next_hidden(self._evidence(self._as_fitted, 1)))
+            return HiddenGraph(*shared, self._hidden_laws())
         return Graph(*shared, self._durations)
+
+    def _hidden_laws(self) -> Floats:
+        """Of the hidden state that follows each history [draw, history, hidden]."""
+        dynamics = self._as_fitted
+        if not self.is_each_state:
+            return next_hidden(self._evidence(dynamics, 1))
+        states, shares = self.histories[:, 0], dynamics.hidden_shares()
+        laws = (
+            shares.take(states, axis=0, mode="clip")
+            @ dynamics.hidden_moves(self.groups[None], ALL)[:, 0]
+        )
+        laws[:, states >= len(shares)] = dynamics.hidden_initial(ALL)[:, None]  # the start marker
+        return laws
 
     def _evidence(self, dynamics: Dynamics, n_more: int = 0) -> Evidence:
         """The histories, each with that many unknown states after it."""

@@ -76,11 +76,7 @@ def as_concentration(value: Any, name: str = "concentration", learnable: bool = 
         if value != "learn":
             raise InputError(f'{name} must be a number, an array or "learn", not {value!r}.')
         return value
-    if hasattr(value, "to_numpy"):
-        raise InputError(
-            f"{name} is read by position, not by label. Put it in the order of the data's states "
-            "and of increasing lags, and pass its .to_numpy()."
-        )
+    refuse_labels(value, name)
     try:
         array = np.asarray(value, dtype=float)
     except (TypeError, ValueError):
@@ -90,6 +86,14 @@ def as_concentration(value: Any, name: str = "concentration", learnable: bool = 
     if not array.size or not (np.isfinite(array) & (array > 0)).all():
         raise InputError(f"{name} must be above 0 and finite; 1 is the flat prior.")
     return nested_tuples(array.tolist())
+
+
+def refuse_labels(value: Any, name: str) -> None:
+    if hasattr(value, "to_numpy"):
+        raise InputError(
+            f"{name} is read by position, not by label. Put it in the order of the data's states "
+            "and of increasing lags, and pass its .to_numpy()."
+        )
 
 
 def as_weight_concentration(value: Any) -> Any:

@@ -63,7 +63,10 @@ def check_zeros(model: HasZeros, data: Sequences | Counts) -> None:
     if allowed is None:
         return
     if 1 not in model.lags:
-        raise InputError("absorbing= and forbidden= rule out one-step moves, so they need lag 1.")
+        raise InputError(
+            "absorbing= and forbidden= rule out one-step moves, so they need lag 1. Use an order "
+            "of 1 or more."
+        )
 
     def refuse(source: int, target: int, place: str) -> InputError:
         return InputError(

@@ -118,10 +118,7 @@ class FittedDynamics(Dynamics):
         return self._lifted(rows, contexts) if self.has_unseen_steps else rows
 
     def hidden_initial(self, draws: DrawIndex) -> Floats:
-        """In the middle of a sequence, it is each hidden state's share of the data."""
         laws = self.predictor.hidden_initial[self.numbers[draws]]
-        if self.is_mid_sequence:
-            return np.tile(normalised(self._hidden_visits), (len(laws), 1))
         n_sequences = max(FEWEST_VISITS, self.predictor.counts.boundaries.n_sequences)
         return (
             normalised(laws * (laws * n_sequences >= NEGLIGIBLE)) if self.has_exact_zeros else laws
@@ -134,6 +131,9 @@ class FittedDynamics(Dynamics):
         return normalised(
             moves * (moves * self._hidden_visits.clip(FEWEST_VISITS)[:, None] >= NEGLIGIBLE)
         )
+
+    def hidden_shares(self) -> Floats:
+        return normalised(self.predictor.hidden_counts.sum(axis=1).T + VANISHING)
 
     @property
     def _hidden_visits(self) -> Floats:

@@ -218,8 +218,7 @@ class Predictor(ABC):
 
     def membership(self, cells: Cells, n_sequences: int) -> Floats:
         """P(component) [sequence, component], averaged over the draws."""
-        name = self.model.name
-        raise InputError(f"{name} has no components; Mixture({name}, 2) would.")
+        raise InputError(f"{self.model.name} has no components; Mixture(MC1, 2) would.")
 
     # Hidden states, each of which is a `component` of `transition_probs`.
 

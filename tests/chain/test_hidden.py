@@ -39,9 +39,7 @@ def arbitrary(k, order, covariates=None):
 def joint(fit, states, xs=None):
     """P(hidden path, states after the opening), for every hidden path."""
     p, k, order = fit.params, fit.model.hidden_states, fit.model.order
-    initial, moves, rows = (
-        p[n].values for n in ("hidden_initial", "hidden_transition", "transition")
-    )
+    initial, rows = p["hidden_initial"].values, p["transition"].values
     chances = {}
     for path in product(range(k), repeat=len(states) - order):
         chance = initial[path[0]]
@@ -50,14 +48,14 @@ def joint(fit, states, xs=None):
             context = sum(states[t - lag] * 3 ** (lag - 1) for lag in range(1, order + 1))
             chance *= rows[hidden, context, states[t]]
             if step:
-                chance *= tilted(fit, moves, None if xs is None else xs[t - 1])[
-                    path[step - 1], hidden
-                ]
+                chance *= tilted(fit, None if xs is None else xs[t - 1])[path[step - 1], hidden]
         chances[path] = chance
     return chances
 
 
-def tilted(fit, moves, x):
+@cache
+def tilted(fit, x):
+    moves = fit.params["hidden_transition"].values
     if x is None:
         return moves
     counts = fit.counts.to_frame()
@@ -198,3 +196,19 @@ def test_a_long_sequence_does_not_underflow():
 def test_the_entropy_rate_is_refused_with_a_way_to_estimate_it():
     with pytest.raises(bmc.InputError, match="no closed form"):
         arbitrary(2, 0).markov_chain.entropy_rate()
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_each_state_starts_in_the_regimes_that_it_occurs_in(order):
+    won, lost = [["ad"] * n + ["won"] for n in (1, 2, 3)], [["mail"] * n + ["lost"] for n in (4, 8)]
+    mixed = [["ad", "mail", "mail", "lost"], ["mail", "ad", "won"]]
+    data = bmc.Sequences((won + lost) * 10 + mixed * 3, start=True, end=True)
+    chain = bmc.HMM(4, order).fit(data).markov_chain
+    each, drawn = (
+        chain.hitting_probability("won"),
+        chain.simulate(n=20_000, random_seed=0).to_lists(),
+    )
+    assert each.sel(state="<start>") == pytest.approx(float(chain.hitting_probability("won", [])))
+    for state in ("ad", "mail"):
+        wins = [("won" in s[t:]) for s in drawn for t in range(len(s)) if s[t] == state]
+        assert each.sel(state=state) == pytest.approx(np.mean(wins), abs=0.04)

@@ -176,10 +176,9 @@ def test_groups_differ_by_their_predictions_or_there_are_none(name):
     by, *others = post.model.groupings
     rest = dict.fromkeys(others, 2)
     first, second = ("north", "south") if by == "site" else (3, 4)
-    gap = post.predict("bb", **{by: first}, **rest) - post.predict("bb", **{by: second}, **rest)
-    table = post.group_difference(
-        {by: first} | rest, {by: second} | rest, history=["b"] * post.model.order
-    )
+    past = ["b"] * post.model.order
+    gap = post.predict(past, **{by: first}, **rest) - post.predict(past, **{by: second}, **rest)
+    table = post.group_difference({by: first} | rest, {by: second} | rest, history=past)
     np.testing.assert_allclose(table["mean"], per_draw(gap).mean(axis=0), atol=1e-12)
 
 

@@ -220,6 +220,8 @@ def test_the_plot_shows_the_positions_asked_for(wind):
         (lambda: bmc.HMM(51), "at most 50"),
         (lambda: bmc.HMM(2, hidden_moves=[[1, 1]]), "needs the shape"),
         (lambda: bmc.HMM(2, hidden_moves=[[1, 1], [0, 0]]), "above 0 in each row"),
+        (lambda: bmc.HMM(2, hidden_moves=MOVES), "To begin from probabilities"),
+        (lambda: bmc.HMM(2, start={"transition": pd.DataFrame(ROWS)}), "not by label"),
         (lambda: bmc.HMM(2, start={"rows": 1}), "start must be a dict"),
         (lambda: bmc.HMM(2, start={"transition": ROWS}).fit("abab"), "needs the shape"),
         (lambda: bmc.HMM(2, covariates="duration"), "takes no duration"),

@@ -15,7 +15,13 @@ from bayesmc.models.base import Model
 from bayesmc.models.estimator import Estimator
 from bayesmc.models.hidden.estimator import HiddenEstimator
 from bayesmc.models.row_prior import RowPrior
-from bayesmc.models.settings import as_concentration, as_zeros, check_lags, nested_tuples
+from bayesmc.models.settings import (
+    as_concentration,
+    as_zeros,
+    check_lags,
+    nested_tuples,
+    refuse_labels,
+)
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -37,7 +43,7 @@ class HMM(Model):
         How many there are.
     order, lags
         What the next state depends on beside the hidden one. By default nothing.
-    concentration, absorbing, forbidden
+    concentration
         As for `MC`, in each hidden state.
     hidden_concentration
         Of the Dirichlet priors on the hidden chain's initial law and rows.
@@ -47,6 +53,8 @@ class HMM(Model):
     start
         Where the search begins: a dict with any of "hidden_initial", "hidden_transition" and
         "transition". The rest is tried at random.
+    absorbing, forbidden
+        As for `MC`, from order 1.
     covariates
         A formula, whose terms tilt the hidden chain's moves.
 
@@ -161,7 +169,13 @@ def _as_moves(value: Any, k: int) -> Any:
     if isinstance(value, str | None):
         one_of("hidden_moves", value, None, "left-to-right", "cyclic")
         return value
-    allowed = _as_chances(value, "hidden_moves") > 0
+    given = _as_chances(value, "hidden_moves")
+    if not np.isin(given, (0, 1)).all():
+        raise InputError(
+            "hidden_moves takes 1 for a move that is allowed and 0 for one that is not. To begin "
+            'from probabilities, use start={"hidden_transition": ...}.'
+        )
+    allowed = given > 0
     if allowed.shape != (k, k):
         raise InputError(f"hidden_moves needs the shape {(k, k)}, and has {allowed.shape}.")
     return None if allowed.all() else nested_tuples(allowed.astype(int).tolist())
@@ -177,6 +191,7 @@ def _as_start(value: Any) -> dict[str, Any] | None:
 
 
 def _as_chances(value: Any, name: str) -> Any:
+    refuse_labels(value, name)
     try:
         array = np.array(value, dtype=float, ndmin=1)
     except (TypeError, ValueError):

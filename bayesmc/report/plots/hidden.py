@@ -28,14 +28,17 @@ def plot_hidden(hidden: HiddenStates, sequence: Any, positions: Any, ax: Any) ->
         raise InputError(f"The sequence {sequence!r} has no scored position.")
     shares = predictor.hidden_probabilities(cells, length * (np.arange(number + 1) == number))
     first, last = _window(positions, hidden.n_opening, int(length))
-    steps = cells.contexts[:, 1].astype(np.int64)
+    steps, states = cells.contexts[:, 1].astype(np.int64), cells.target
+    if (data := hidden.data) is not None:  # A state that lacks a lag is known too.
+        codes = data.codes[data.offsets[number] + hidden.n_opening : data.offsets[number + 1]]
+        steps, states = np.flatnonzero(codes >= 0), codes[codes >= 0]
     shown = np.flatnonzero((steps >= first) & (steps <= last))
     shown = shown[:: len(shown) // _MOST_MARKS + 1]
 
     above, below = canvas.panels(ax, 2, 9, 2.3)
     colours = canvas.colours(shares.shape[1])
     likeliest = colours[shares[steps[shown]].argmax(axis=1)]
-    above.scatter(steps[shown] + hidden.n_opening, cells.target[shown], 40, likeliest, marker="|")
+    above.scatter(steps[shown] + hidden.n_opening, states[shown], 40, likeliest, marker="|")
     canvas.ticks(above.yaxis, predictor.space.to_labels, _MOST_TICKS)
     above.set_ylim(-0.5, predictor.space.n_to - 0.5)
     title = f"Sequence {plain(names[number])}" if len(names) > 1 else "The data"
