@@ -159,7 +159,7 @@ class Conditioned:
         if self.dynamics.n_components == 1:
             return self.trellis.best(np.zeros_like(self.joint))
         certain = self.trellis.log_likelihood(stretches=False)
-        return self.trellis.best(certain + log(self.dynamics.weights)[..., None])
+        return self.trellis.best(certain + log_weights(self.evidence))
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Evidence, Ints]:
         """`n` completions of the only sequence, and the draw and component [n] of each."""
@@ -185,7 +185,8 @@ def trellis_of(evidence: Evidence, taken: Ints) -> Trellis:
 
 def log_weights(evidence: Evidence) -> Floats:
     """Of each component [draw, component, sequence], before any step is seen; up to a constant."""
-    return log(evidence.dynamics.weights)[..., None] + evidence.dynamics.log_visits(evidence)
+    weights = evidence.dynamics.weights_in(evidence.groups[evidence.offsets[:-1]])
+    return log(weights).swapaxes(1, 2) + evidence.dynamics.log_visits(evidence)
 
 
 def log_joint(trellis: Trellis, certain: bool = True) -> Floats:

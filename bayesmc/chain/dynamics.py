@@ -77,6 +77,10 @@ class Dynamics(ABC):
         `prefixes` [n, grouping + position] hold the groups and then every state so far.
         """
 
+    def weights_in(self, groups: Ints) -> Floats:
+        """The weights [draw, n or 1, component] of sequences in `groups` [n, grouping]."""
+        return self.weights[:, None]
+
     def hidden_initial(self, draws: DrawIndex) -> Floats:
         """The law [draw, hidden] of the hidden state at the first position after the opening."""
         raise NotImplementedError

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks, log, softmax
-from bayesmc.chain.conditioning import trellis_of
+from bayesmc.chain.conditioning import log_weights, trellis_of
 from bayesmc.chain.evidence import Evidence, RowTable
 from bayesmc.chain.graph import MAX_CELLS, MAX_WORK, Graph
 from bayesmc.chain.hidden_passes import filtered
@@ -143,7 +143,7 @@ class _Memberships:
         self.table = RowTable(
             dynamics, evidence.codes, self.at, evidence.depths[self.at], evidence.groups[self.at]
         )
-        self.log_visits = dynamics.log_visits(evidence)
+        self.log_weights = log_weights(evidence)
         self.width = (
             self.table.width + len(evidence.codes) * dynamics.n_components * dynamics.n_hidden**2
         )
@@ -158,8 +158,7 @@ class _Memberships:
             rows = log(self.table.rows(draws, component)).clip(-1e3)
             terms = rows[:, self.table.place, evidence.codes[self.at]]
             sums = np.pad(terms.cumsum(axis=1), ((0, 0), (1, 0)))
-            visits = self.log_visits[component, evidence.owners[origins]]
-            weights = log(dynamics.weights[draws, [component]]) + visits
+            weights = self.log_weights[draws, component][:, evidence.owners[origins]]
             joint.append(sums[:, high] - sums[:, low] + weights)
         return softmax(np.array(joint), axis=0)
 

@@ -109,13 +109,16 @@ class LongRunQuery:
     @property
     def memberships(self) -> Floats:
         """P(component) [draw, component, history], given each history where that is possible."""
-        dynamics = self.dynamics
+        dynamics, weights = (
+            self.dynamics,
+            self.dynamics.weights_in(self.groups[None]).swapaxes(1, 2),
+        )
         if dynamics.n_components == 1 or not self.histories.size:
-            return dynamics.weights[..., None]
+            return weights
         evidence = self._evidence(dynamics)
         joint = log_joint(Trellis(evidence, np.minimum(evidence.known_heads, dynamics.n_opening)))
         possible = np.isfinite(joint).any(axis=1, keepdims=True)
-        return softmax(np.where(possible, joint, log(dynamics.weights)[..., None]), axis=1)
+        return softmax(np.where(possible, joint, log(weights)), axis=1)
 
     def answer(
         self,

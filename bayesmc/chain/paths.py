@@ -76,7 +76,7 @@ def simulate(
         heads, members = conditioned.sample(n, rng)
     else:
         heads = chain.evidence_from(codes[:1]).cut(np.zeros(n, dtype=int), np.full(n, n_set))
-        members = simulation.choose_members(dynamics.weights, n, rng)
+        members = simulation.choose_members(dynamics.weights_in(heads.groups[:1])[:, 0], n, rng)
     drawn = simulation.simulate(heads, heads.lengths, np.full(n, len(codes)), members, rng)
     if until_end and not dynamics.n_positions and drawn.lengths.max() == length:
         raise InputError(f"A sequence has not ended after {length:,} steps. Give a length.")

@@ -29,7 +29,10 @@ def replicates(
     owners, depths = evidence.owners[gaps], evidence.depths[gaps]
     copies = []
     for draw in rng.choice(dynamics.size, n, replace=n > dynamics.size):
-        components = simulation.choose_members(dynamics.weights[draw], len(evidence), rng)
+        weights = dynamics.only(np.array([draw])).weights_in(evidence.groups[evidence.offsets[:-1]])
+        components = (
+            rng.random((len(evidence), 1)) >= simulation.cumulative_probs(weights[0])
+        ).sum(axis=1)
         members = draw * dynamics.n_components + components
         copy = simulation.simulate(heads, held, limits, members, rng)
         within = depths < copy.lengths[owners] - dynamics.space.end

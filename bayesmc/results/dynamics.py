@@ -105,7 +105,10 @@ class FittedDynamics(Dynamics):
         if whole_number(COMPONENT, number) >= n_components:
             raise InputError(f"The components are numbered from 0 to {n_components - 1}.")
         factors = opening_shares(self.predictor, self.data)[number]
-        return self._with(component=number, weights=np.ones((self.size, 1)), factors=factors)
+        # Covariates choose among the components, and so are not needed for one.
+        unknown = dict.fromkeys(self.groupings[len(self.predictor.model.groups) :], -1)
+        own = {"weights": np.ones((self.size, 1)), "default_groups": self.default_groups | unknown}
+        return self._with(component=number, factors=factors, **own)
 
     def is_read_at_start(self, grouping: str) -> bool:
         return is_read_at_start(grouping, self.predictor.counts.calendar)
@@ -116,6 +119,11 @@ class FittedDynamics(Dynamics):
         if self.has_exact_zeros:
             return normalised(rows * ~self._leftovers(contexts, rows[0]))
         return self._lifted(rows, contexts) if self.has_unseen_steps else rows
+
+    def weights_in(self, groups: Ints) -> Floats:
+        if self.n_components == 1:
+            return super().weights_in(groups)
+        return self.predictor.weights_in(groups, self.numbers)
 
     def hidden_initial(self, draws: DrawIndex) -> Floats:
         laws = self.predictor.hidden_initial[self.numbers[draws]]
@@ -149,6 +157,9 @@ class FittedDynamics(Dynamics):
         lags, n_groups = self.lags if lags is None else lags, len(self.groupings)
         own = self.predictor.shorter(lags)
         rows, unknown = rows_of(own, contexts), (contexts[:, :n_groups] < 0).any(axis=1)
+        if self.predictor.model.is_latent and lags == self.lags:
+            # Covariates, which come last, change no row.
+            unknown = (contexts[:, : len(self.predictor.model.groups)] < 0).any(axis=1)
         if unknown.any() and not (own.pools_groups and (own.learns_prior or lags == self.lags)):
             pooled = self.predictor.shorter(lags, pooled=True)
             rows[..., unknown, :] = rows_of(pooled, contexts[unknown, n_groups:])
@@ -393,3 +404,6 @@ class _Mean(Dynamics):
         parts = blocks(self.draws.size, len(groups) * self.n_hidden**2, 4 * BLOCK)
         total = sum(self.draws.hidden_moves(groups, part).sum(axis=0) for part in parts)
         return np.asarray(total)[None] / self.draws.size
+
+    def weights_in(self, groups: Ints) -> Floats:
+        return self.draws.weights_in(groups).mean(axis=0, keepdims=True)

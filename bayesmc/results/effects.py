@@ -37,9 +37,9 @@ class Effects(NamedTuple):
         """Such as "a → b", with what it is against unless that is staying."""
         source, target = self.moves[move]
         start, other = self.sources[source], self.targets[self.against[source]]
-        return f"{start} → {self.targets[target]}" + (
-            "" if other == start else f" (against {other})"
-        )
+        return f"{start} → {self.targets[target]}".removeprefix(
+            "any → " if len(self.sources) == 1 else ""
+        ) + ("" if other == start else f" (against {other})")
 
 
 def effects_table(effects: Effects, figures: dict[str, Floats]) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from bayesmc.data.labelling import label
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.results.predictor import Predictor
-from bayesmc.results.recoding import recode
+from bayesmc.results.recoding import checked_cells, recode
 
 
 def membership(predictor: Predictor, data: Any) -> xr.DataArray:
@@ -20,10 +20,14 @@ def membership(predictor: Predictor, data: Any) -> xr.DataArray:
     model, counts, cells = predictor.model, predictor.counts, Cells.of(predictor.counts)
     if data is not None and model.unit == SEQUENCE:
         if not isinstance(data, Counts):
-            by = (SEQUENCE, *model.groups)
+            by = (SEQUENCE, *model.groupings)
             data = Counts(sequences_like(data, predictor.counts), lags=model.lags, by=by)
         counts = data.project(model.keys)[0]
-        cells = recode(predictor, counts)[0]
+        cells = (
+            checked_cells(predictor, counts, counts)
+            if model.covariates
+            else recode(predictor, counts)[0]
+        )
     sequences = counts.levels.get(SEQUENCE, ())
     shares = predictor.membership(cells, len(sequences))
     return label(shares, "membership", sequence=sequences, component=range(shares.shape[1]))

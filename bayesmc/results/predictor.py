@@ -95,6 +95,10 @@ class Predictor(ABC):
         """[draw, component]. A whole sequence follows one component."""
         return np.ones((self.size, 1))
 
+    def weights_in(self, groups: Ints, draws: DrawIndex = ALL) -> Floats:
+        """The same [draw, n or 1, component] for sequences in `groups` [n, grouping]."""
+        return self.component_weights[draws][:, None]
+
     def log_visits(self, contexts: Ints) -> Floats:
         """How often a member of each component is in each of `contexts` [component, n], in logs."""
         return np.zeros((self.component_weights.shape[1], len(contexts)))
@@ -103,7 +107,8 @@ class Predictor(ABC):
         """`transition_probs`, averaged over the components by who is in each context."""
         if self.component_weights.shape[1] == 1:
             return self.transition_probs(contexts, draws)
-        joint = log(self.component_weights[draws]).T[..., None] + self.log_visits(contexts)[:, None]
+        weights = self.weights_in(contexts[:, : len(self.model.groupings)], draws)
+        joint = log(weights).transpose(2, 0, 1) + self.log_visits(contexts)[:, None]
         shares = softmax(joint, axis=0)[..., None]
         return np.sum(
             [w * self.transition_probs(contexts, draws, k) for k, w in enumerate(shares)], 0

@@ -33,6 +33,7 @@ WITH_A_MODE = [
     "JPD2(forbidden=[['a','c']],covariates='site')",
     "Mixture(MC1,components=2)",
     "Mixture(MC1(forbidden=[['a','c']],by='site'),components=2)",
+    "Mixture(MC1,components=2,covariates='site')",
     "HMM3",
     "HMM2(order=1,forbidden=[['a','c']])",
     CYCLIC,
@@ -163,7 +164,10 @@ def test_gaps_are_filled_and_sequences_simulated(name, is_sampled):
     assert done.sum() == pytest.approx(1)
     drawn = found.simulate(6, 2000, given=list("abb"), random_seed=0, **group(name))
     shares = np.bincount(drawn.codes[3::6], minlength=3) / 2000
-    np.testing.assert_allclose(shares, found.predict_many(["abb"], **group(name))[0], atol=0.05)
+    exact = found.predict_many(["abb"], **group(name))[0]
+    if "Mixture" in name:  # A history need not open its sequence, as the given states do.
+        exact = found.chain_for(**group(name)).marginals(4, given=list("abb"), average=True)[3]
+    np.testing.assert_allclose(shares, exact, atol=0.05)
 
 
 @sampled

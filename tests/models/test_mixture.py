@@ -231,3 +231,52 @@ def test_the_plot_of_components_sorts_each_sequence_into_one():
     axes = bmc.Mixture(bmc.MC(1), 2).fit(two_kinds()).plot_components()
     assert [len(ax.images[0].get_array()) for ax in axes[:, 0]] == [120, 60]
     assert axes[1, 0].get_title() == "Component 1: 33% of the sequences"
+
+
+def with_ages(n=600):
+    """The odds of cycling grow by 2 with each unit of age."""
+    rng = np.random.default_rng(0)
+    age = rng.integers(-3, 4, n)
+    cycles = rng.random(n) < 1 / (1 + 2 / 2.0**age)
+    both = [
+        bmc.MarkovChain(m).simulate(15, n, random_seed=1).codes.reshape(n, -1)
+        for m in (STICKY, CYCLING)
+    ]
+    return bmc.Sequences(np.where(cycles[:, None], both[1], both[0])).replace(
+        per_sequence={"age": age}
+    )
+
+
+def test_covariates_on_membership_are_recovered():
+    model = TWO.replace(covariates="age")
+    (row,) = model.sample(with_ages(), 400, tune=400, random_seed=1).effects(prob=0.99).itertuples()
+    assert 1.5 < row.lower < 2 < row.upper
+    assert model.fit(with_ages()).effects()["odds_ratio"].item() == pytest.approx(
+        row.odds_ratio, rel=0.03
+    )
+
+
+def test_covariates_weigh_the_components_as_a_logit_does():
+    data = with_ages()
+    fit, ages = TWO.replace(covariates="age").fit(data), np.asarray(data.per_sequence["age"])
+    rows, (first, second) = fit.params["transition"].values, fit.params["weights"].values
+
+    def weights(age):
+        odds = second / first * fit.effects()["odds_ratio"].item() ** (age - ages.mean())
+        return np.array([1 + 0 * odds, odds]) / (1 + odds)
+
+    codes = data.codes.reshape(len(data), -1)
+    joint = weights(ages) * rows[:, codes[:, :-1], codes[:, 1:]].prod(axis=2)
+    assert fit.log_likelihood == pytest.approx(np.log(joint.sum(axis=0)).sum())
+    assert_allclose(fit.membership(data), (joint / joint.sum(axis=0)).T, atol=1e-9)
+    each = [fit.chain_for(component=number).stationary() for number in range(2)]
+    assert_allclose(fit.stationary(age=2.5), weights(2.5) @ np.array(each))
+    drawn = fit.simulate(2, 20_000, given=[0], age=2.5, random_seed=0).codes[1::2]
+    assert_allclose(np.bincount(drawn) / 20_000, weights(2.5) @ rows[:, 0], atol=0.012)
+    copy = fit.replicate(data, random_seed=0)[0]
+    assert fit.membership(copy)[ages == 3, 1].mean() == pytest.approx(weights(3)[1], abs=0.12)
+
+
+def test_a_covariate_that_changes_in_time_is_refused():
+    with pytest.raises(bmc.InputError, match="position changes within a sequence"):
+        TWO.replace(covariates="position").fit(panel(20))

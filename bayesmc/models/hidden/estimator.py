@@ -11,16 +11,17 @@ from bayesmc.arrays import Bools, Floats, check_size
 from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws, Sampling, Values
-from bayesmc.models.covariates.design import PRIOR_SD
-from bayesmc.models.estimator import PAPER_ZERO, Estimator, Modes, Observed
+from bayesmc.models.covariates.tilt import Tilt
+from bayesmc.models.estimator import PAPER_ZERO, Modes, Observed
 from bayesmc.models.hidden.em import distinct_modes, hidden_modes
 from bayesmc.models.hidden.hidden_chain import HiddenChain
-from bayesmc.models.hidden.labels import hidden_order, relabelled
+from bayesmc.models.hidden.labels import hidden_order
 from bayesmc.models.hidden.predictor import HiddenPredictor
 from bayesmc.models.hidden.steps import Steps
 from bayesmc.models.hidden.summit import summit
+from bayesmc.models.latent import LatentEstimator
 from bayesmc.models.mc import MC
-from bayesmc.models.row_prior import RowPrior, Scale
+from bayesmc.models.row_prior import Scale
 from bayesmc.results.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -39,23 +40,20 @@ _BEHIND = 10
 _EFFORT = 5 * 10**6
 
 
-class HiddenEstimator(Estimator):
-    """EM from many starts, and NUTS with the hidden states summed out and then relabelled.
+class HiddenEstimator(LatentEstimator):
+    """EM from many starts, and NUTS with the hidden states summed out and then relabelled."""
 
-    `scale` holds the coefficients' prior standard deviation, and then any concentration.
-    """
+    label_dims = ("hidden", "from_hidden", "to_hidden")
+    shared = (*LatentEstimator.shared, "hidden", "steps", "distinct_steps")
 
-    n_random_starts = 8
-    takes_concentration = True
+    @property
+    def chain(self) -> MC:
+        names = ("lags", "concentration", "absorbing", "forbidden")
+        return MC(**{name: getattr(self.model, name) for name in names})
 
     @cached_property
-    def emitter(self) -> Estimator:
-        """That of the chain which each hidden state has, on the counts of them all."""
-        settings = {
-            n: getattr(self.model, n) for n in ("lags", "concentration", "absorbing", "forbidden")
-        }
-        chain = MC(**settings)
-        return chain.estimator(self.context_counts.project(chain.keys)[0])
+    def tilt(self) -> Tilt | None:
+        return self.hidden.tilt
 
     @cached_property
     def hidden(self) -> HiddenChain:
@@ -80,19 +78,14 @@ class HiddenEstimator(Estimator):
         return tuple(part[0] for part in steps.split(steps.expected_counts(table[None])[1]))
 
     def coords(self, dims: Iterable[str]) -> dict[str, Any]:
-        own: dict[str, Any] = dict.fromkeys(
-            ["hidden", "from_hidden", "to_hidden"], range(self.hidden.n)
-        )
-        if (tilt := self.hidden.tilt) is not None:
-            own |= {"move": tilt.move_labels, "term": tilt.design.terms}
-        return self.emitter.coords(dims := list(dims)) | {d: own[d] for d in dims if d in own}
+        own = set(self.label_dims) & set(dims := list(dims))
+        return super().coords(dims) | dict.fromkeys(own, range(self.hidden.n))
 
     def check(self) -> None:
         name, k = self.model.name, self.model.hidden_states
         self._check_work(
             self.counts.n_obs, MAX_FITTED, "a fit", "Use fewer hidden states, or part of the data."
         )
-        self.emitter.check()
         if (size := k * len(self.emitter.counts.contexts) * self.space.n_to) > MAX_ENTRIES:
             raise InputError(
                 f"{name} has {size:,} probabilities on these data, and the limit is "
@@ -102,8 +95,7 @@ class HiddenEstimator(Estimator):
         if self.model.covariates:
             size = 20 * len(self.context_counts.contexts) * k**2
             check_size(f"Fitting {name}", size, "Round the covariates.")
-        if self.hidden.tilt is not None:
-            self.hidden.tilt.check()
+        super().check()
 
     def check_sampling(self, method: str, sampling: Sampling) -> None:
         self._check_work(
@@ -120,27 +112,12 @@ class HiddenEstimator(Estimator):
 
     # The prior.
 
-    def scaled(self, scale: Scale | None = None) -> Estimator:
-        if scale is None:
-            scale = (PRIOR_SD, *(self.choose_scale() if self.has_default_prior else ()))
-        made = super().scaled(scale)
-        shared = ("context_counts", "emitter", "hidden", "steps", "distinct_steps")
-        vars(made).update({name: value for name, value in vars(self).items() if name in shared})
-        return made
-
     def choose_scale(self) -> Scale:
         return (float(f"{np.clip(_ROW_MASS / self.space.n_to, self.least_for_nuts, 1):.2g}"),)
 
-    @cached_property
-    def row_prior(self) -> RowPrior:
-        return RowPrior(self.model, self.emitter.counts, self.scale[1:])
-
     def describe_prior(self) -> str:
         own = self.model.hidden_concentration
-        text = f"{str(self.row_prior).removesuffix(' from the data')}; {own:g} in the hidden chain"
-        if self.model.covariates:
-            text += f"; normal coefficients with sd {self.prior_sd:g}"
-        return text
+        return f"{super().describe_prior()}; a concentration of {own:g} for the hidden chain"
 
     @property
     def masks(self) -> dict[str, Bools]:
@@ -157,12 +134,7 @@ class HiddenEstimator(Estimator):
         starts = [mode for height, mode in modes if tilt or height > modes[0][0] - _BEHIND]
         starts = starts[: 1 + _EFFORT // (len(steps) * self.hidden.n**2)]
         shared = steps, self.hidden, self.priors, extra, self.prior_sd**-2
-        return distinct_modes([summit(start | self._no_effects, *shared) for start in starts])
-
-    @property
-    def _no_effects(self) -> Values:
-        tilt = self.hidden.tilt
-        return {} if tilt is None else {"coefficients": np.zeros(tilt.observed.shape)}
+        return distinct_modes([summit(start | self.no_effects, *shared) for start in starts])
 
     @property
     def _start(self) -> Values:
@@ -181,7 +153,7 @@ class HiddenEstimator(Estimator):
         return start
 
     def align(self, draws: Draws) -> Draws:
-        return relabelled(self, draws, hidden_order(self, draws))
+        return self.relabelled(draws, hidden_order(self, draws))
 
     def predictor(self, draws: Draws) -> Predictor:
         return HiddenPredictor(self, draws)
@@ -192,9 +164,8 @@ class HiddenEstimator(Estimator):
         return HiddenObservations(self, observed)
 
     def n_params(self, predictor: Predictor, convention: str) -> int | None:
-        n_effects = np.size(self._no_effects.get("coefficients", ()))
         if convention == "paper":
-            return self._n_free_entries(predictor, PAPER_ZERO) + n_effects
+            return self._n_free_entries(predictor, PAPER_ZERO) + self.n_effects
         each = self.emitter.n_params(predictor, convention)
         assert each is not None
-        return int(self.hidden.allowed.sum()) - 1 + self.hidden.n * each + n_effects
+        return int(self.hidden.allowed.sum()) - 1 + self.hidden.n * each + self.n_effects

@@ -8,8 +8,6 @@ import numpy as np
 from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.inference.draws import Draws, Values
 
-_DIMS = ("hidden", "from_hidden", "to_hidden")
-
 
 def hidden_order(estimator: Any, draws: Draws) -> Ints:
     """The hidden states of each draw [draw, hidden], in one order for all."""
@@ -19,7 +17,7 @@ def hidden_order(estimator: Any, draws: Draws) -> Ints:
     order, pivot = np.arange(model.hidden_states)[None], {n: v[0] for n, v in own.values.items()}
     for _ in range(3 if draws.size > 1 else 0):
         order = _order_like(estimator.expected_counts(pivot), own.values, model.allowed_hidden)
-        aligned = relabelled(estimator, own, order).values
+        aligned = estimator.relabelled(own, order).values
         pivot = {name: values.mean(axis=0) for name, values in aligned.items()}
     if model.hidden_moves or model.start:
         return order
@@ -52,11 +50,3 @@ def _order_like(counts: tuple[Floats, ...], values: Values, allowed: Any) -> Int
         len(initial)
     )
     return order
-
-
-def relabelled(estimator: Any, draws: Draws, order: Ints) -> Draws:
-    draws = draws.reordered(order, _DIMS, estimator.model.parameters)
-    if not estimator.model.covariates:
-        return draws
-    coefficients = estimator.hidden.relabelled(draws.values["coefficients"], order)
-    return replace(draws, values=draws.values | {"coefficients": coefficients})

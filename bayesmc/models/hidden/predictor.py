@@ -7,7 +7,6 @@ from itertools import batched
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesmc.arrays import (
     ALL,
@@ -24,41 +23,23 @@ from bayesmc.chain.hidden_table import stacked
 from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws, Values
-from bayesmc.models.covariates.predictor import describe_effects, effects_of
 from bayesmc.models.hidden.steps import Steps
-from bayesmc.models.row_predictors import StoredRowsPredictor
+from bayesmc.models.latent import LatentPredictor
 from bayesmc.models.user_values import check_probabilities
 from bayesmc.parallel import cores, thread_map
-from bayesmc.results.effects import Effects
-from bayesmc.results.predictor import VANISHING, Predictor
+from bayesmc.results.predictor import VANISHING
 
 # Hidden probabilities average over the draws that take this many steps, but at least so many.
 _SMOOTHED, _FEWEST_DRAWS = 2 * 10**7, 200
 _MOST_SHOWN = 12
 
 
-class HiddenPredictor(Predictor):
-    """The `component` of `transition_probs` is a hidden state, whose rows no covariate changes."""
-
-    pools_groups = True
-
+class HiddenPredictor(LatentPredictor):
     def __init__(self, estimator: Any, draws: Draws) -> None:
-        super().__init__(estimator, draws)
+        super().__init__(estimator, draws, estimator.hidden.n)
         self.hidden, self.hidden_initial = estimator.hidden, draws.values["hidden_initial"]
         for name in ("hidden_initial", "hidden_transition"):
             check_probabilities(draws.values[name], f"The entries of {name}")
-        self.emitters = [
-            StoredRowsPredictor(estimator, draws.of_component(number), estimator.emitter.counts)
-            for number in range(self.hidden.n)
-        ]
-
-    def _lagged(self, contexts: Ints) -> Ints:
-        return contexts[:, contexts.shape[1] - len(self.model.lags) :]
-
-    def transition_probs(
-        self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
-    ) -> Floats:
-        return self.emitters[component].transition_probs(self._lagged(contexts), draws)
 
     def hidden_moves(self, groups: Ints, draws: DrawIndex = ALL) -> Floats:
         values = self.draws.values
@@ -79,29 +60,12 @@ class HiddenPredictor(Predictor):
         """Averaged over the hidden states, by how often each is in each context."""
         visits, counts = self.hidden_counts.sum(axis=2) + VANISHING, self.estimator.emitter.counts
         visits = np.column_stack([visits, visits.sum(axis=1)])[
-            :, counts.find(self._lagged(contexts))
+            :, counts.find(contexts[:, self.own_columns])
         ]
         shares = enumerate(visits / visits.sum(axis=0))
         return np.sum(
             [w[:, None] * self.transition_probs(contexts, draws, k) for k, w in shares], 0
         )
-
-    def shorter(self, lags: tuple[int, ...], pooled: bool = False) -> Predictor:
-        return self if lags == self.model.lags else super().shorter(lags, pooled)
-
-    def without_covariates(self, contexts: Ints) -> tuple[Predictor, Ints]:
-        return self.emitters[0], self._lagged(contexts)
-
-    def levels(self, grouping: str, labels: pd.Index | None = None) -> Any:
-        tilt = self.hidden.tilt
-        if tilt is None or grouping not in tilt.design.numeric_keys:
-            return super().levels(grouping)
-        return tilt.design.cover(grouping, labels)
-
-    def prior_share(self, contexts: Ints) -> Floats:
-        """As if the hidden states shared each context's observations equally."""
-        share, n = self.emitters[0].prior_share(self._lagged(contexts)), self.hidden.n
-        return share * n / (1 + share * (n - 1))
 
     # The likelihood.
 
@@ -169,13 +133,6 @@ class HiddenPredictor(Predictor):
                 "states. A posterior rules out no step just for being unseen."
             )
 
-    # Parameters.
-
-    def effects(self) -> Effects:
-        if self.hidden.tilt is None:
-            return super().effects()
-        return effects_of(self.hidden.tilt, self.draws.values["coefficients"])
-
     def describe(self) -> list[str]:
         shares = normalised(self.hidden_counts.sum(axis=(1, 2)))
         stays = self._mean["hidden_transition"].diagonal()
@@ -185,7 +142,4 @@ class HiddenPredictor(Predictor):
         ]
         if len(lines) > _MOST_SHOWN:
             lines[_MOST_SHOWN:] = ["…"]
-        effects = (
-            [describe_effects(self.draws.values["coefficients"])] if self.model.covariates else []
-        )
-        return lines + effects
+        return lines + super().describe()

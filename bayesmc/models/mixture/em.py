@@ -7,6 +7,7 @@ import numpy as np
 from bayesmc.arrays import Floats, Ints, blocks, log, logsumexp, normalised, softmax
 from bayesmc.inference import em
 from bayesmc.inference.draws import Values
+from bayesmc.inference.squares import climb_squares
 from bayesmc.models.mixture.patterns import Patterns, log_joint
 
 # There are as many starts as take this many multiplications in one EM step, within these bounds.
@@ -65,6 +66,33 @@ def mixture_modes(
         if not modes or modes[-1][0] - height > _SAME_HEIGHT:
             modes.append((height, {"transition": rows[order], "weights": weights[order]}))
     return modes
+
+
+def summit(estimator: Any, start: Values, extra: float) -> tuple[float, Values]:
+    """The maximum with covariates above `start`, and its log density."""
+    patterns, priors, tilt = estimator.patterns, estimator.priors, estimator.tilt
+    terms, repeats = tilt.terms_at(patterns.profiles)[patterns.profile], patterns.repeats
+
+    def log_likelihood(values: Values) -> tuple[float, Values]:
+        weights = estimator.weights_of(np, patterns.profiles, values)[patterns.profile].T
+        rows = values["transition"]
+        joint = log_joint(patterns.counts, log(rows), np.zeros(len(rows))) + log(weights)
+        members = softmax(joint, axis=0) * repeats
+        surplus = members - weights * repeats
+        return logsumexp(joint, 0)[0] @ repeats, {
+            "transition": (members @ patterns.counts).reshape(rows.shape),
+            "weights": surplus.sum(axis=1),
+            "coefficients": surplus[1:] @ terms,
+        }
+
+    # No start is on the boundary, which it could not leave.
+    start = start | {n: normalised((start[n] + 1e-8) * (p > 0)) for n, p in priors.items()}
+    visits = {
+        "transition": log_likelihood(start)[1]["transition"].sum(axis=-1, keepdims=True),
+        "weights": repeats.sum(),
+        "coefficients": repeats.sum() * start["weights"][1:, None],
+    }
+    return climb_squares(log_likelihood, start, visits, priors, extra, estimator.prior_sd**-2)
 
 
 def _first_members(design: Any, repeats: Floats, n_components: int, n_starts: int) -> Floats:

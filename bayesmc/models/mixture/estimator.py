@@ -5,13 +5,18 @@ from functools import cached_property
 from itertools import islice, permutations
 from typing import TYPE_CHECKING, Any
 
-from bayesmc.arrays import check_size
+import numpy as np
+
+from bayesmc.arrays import Ints, check_size
 from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
-from bayesmc.inference.draws import Draws, Sampling
+from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.models.covariates.latent import latent_tilt
+from bayesmc.models.covariates.tilt import Tilt
 from bayesmc.models.default_prior import best_concentration
-from bayesmc.models.estimator import MOST_STARTS, PAPER_ZERO, Estimator, Modes, Observed
-from bayesmc.models.mixture.em import component_order, mixture_modes
+from bayesmc.models.estimator import MOST_STARTS, PAPER_ZERO, Modes, Observed
+from bayesmc.models.latent import LatentEstimator
+from bayesmc.models.mixture.em import component_order, mixture_modes, summit
 from bayesmc.models.mixture.patterns import Patterns
 from bayesmc.models.mixture.predictor import MixturePredictor
 from bayesmc.models.row_prior import Scale
@@ -25,30 +30,60 @@ MAX_TERMS = 2 * 10**7
 
 # Under sparser rows, NUTS moves too slowly between nearby groupings of the sequences.
 _LEAST_CONCENTRATION = 0.5
+# Covariates are climbed from this many of the modes without them.
+_STARTS = 5
 
 
-class MixtureEstimator(Estimator):
+class MixtureEstimator(LatentEstimator):
     """EM from many starts, and NUTS with the components summed out and then relabelled."""
 
-    n_random_starts = 8
-    takes_concentration = True
+    label_dims = ("component",)
+    shared = (*LatentEstimator.shared, "patterns")
+
+    @property
+    def chain(self) -> Any:
+        return self.model.model
+
+    @cached_property
+    def tilt(self) -> Tilt | None:
+        model, components = self.model, np.ones(self.model.components, dtype=bool)
+        return (
+            latent_tilt(model.covariates, self.context_counts, components)
+            if model.covariates
+            else None
+        )
 
     @cached_property
     def patterns(self) -> Patterns:
-        return Patterns.of(Cells.of(self.counts), self.space.n_to)
+        return self.patterns_of(Cells.of(self.counts))
 
-    @cached_property
-    def _component(self) -> Estimator:
-        return self.model.model.estimator(self.context_counts)
+    def patterns_of(self, cells: Cells) -> Patterns:
+        keys, covariates = self.model.keys, () if self.tilt is None else self.tilt.design.keys
+        for key in covariates:
+            owners, values = cells.contexts[:, 0], cells.contexts[:, keys.index(key)]
+            if ((owners[1:] == owners[:-1]) & (values[1:] != values[:-1])).any():
+                raise InputError(
+                    f"{key} changes within a sequence, and a sequence has one component. Give a "
+                    "mixture columns that are fixed for each, such as the value at its start."
+                )
+        columns = (list(map(keys.index, each)) for each in (self.chain.keys, covariates))
+        return Patterns.of(cells, self.space.n_to, *columns)
+
+    def weights_of(self, xp: Any, profiles: Ints, params: Values) -> Any:
+        """P(component) [..., profile or 1, component], in NumPy or PyTensor."""
+        weights = params["weights"][..., None, :]
+        if self.tilt is None:
+            return weights
+        return self.tilt.tilted(xp, weights, params["coefficients"], profiles)
 
     def choose_scale(self) -> Scale:
-        return best_concentration(self.context_counts, _LEAST_CONCENTRATION)
+        return best_concentration(self.emitter.counts, _LEAST_CONCENTRATION)
 
     def coords(self, dims: Iterable[str]) -> dict[str, Any]:
         return super().coords(dims) | {"component": range(self.model.components)}
 
     def check(self) -> None:
-        self._component.check()
+        super().check()
         name, n_sequences = self.model.name, len(self.patterns.of_sequence)
         if n_sequences < self.model.components:
             raise InputError(
@@ -56,7 +91,7 @@ class MixtureEstimator(Estimator):
                 f"{n_sequences:,} to score. Pass more sequences, or ask for fewer components."
             )
         # Each of EM's starts holds five tables of rows and one of members, for each component.
-        size = 5 * len(self.context_counts.contexts) * self.space.n_to + len(self.patterns.repeats)
+        size = 5 * len(self.emitter.counts.contexts) * self.space.n_to + len(self.patterns.repeats)
         check_size(f"Fitting {name}", 30 * self.model.components * size, "Try fewer components.")
 
     def check_sampling(self, method: str, sampling: Sampling) -> None:
@@ -71,6 +106,9 @@ class MixtureEstimator(Estimator):
         rows = self.priors["transition"]
         pseudo_members = self.model.weight_concentration + extra - 1
         modes = mixture_modes(self.patterns, (rows + extra - 1) * (rows > 0), pseudo_members)
+        if self.tilt is not None:
+            found = [summit(self, mode | self.no_effects, extra) for _, mode in modes[:_STARTS]]
+            return sorted(found, key=lambda mode: -mode[0])
         if self.knows_prior:
             return modes
         # Another prior may tell the components apart, and each labelling is then its own mode.
@@ -83,7 +121,7 @@ class MixtureEstimator(Estimator):
 
     def align(self, draws: Draws) -> Draws:
         order = component_order(draws.values["transition"], draws.values["weights"], self.patterns)
-        return draws.reordered(order, ("component",), self.model.parameters)
+        return self.relabelled(draws, order)
 
     def predictor(self, draws: Draws) -> Predictor:
         return MixturePredictor(self, draws)
@@ -95,6 +133,6 @@ class MixtureEstimator(Estimator):
 
     def n_params(self, predictor: Predictor, convention: str) -> int | None:
         if convention == "paper":
-            return self._n_free_entries(predictor, PAPER_ZERO)
-        each = self._component.n_params(predictor, convention)
-        return each if each is None else self.model.components * (each + 1) - 1
+            return self._n_free_entries(predictor, PAPER_ZERO) + self.n_effects
+        each = self.emitter.n_params(predictor, convention)
+        return each if each is None else self.model.components * (each + 1) - 1 + self.n_effects

@@ -10,15 +10,15 @@ from bayesmc.arrays import Floats, Ints
 def mixed(table: Floats, bounds: Ints, entry: Ints, count: Floats) -> tuple[Floats, Floats]:
     """Each sequence's log probability under a mixture, and for the gradient its membership.
 
-    `table` is [component, entry + 1], with the log weight last. A sequence's `entry` and `count`
-    lie between its `bounds`.
+    `table` is [component, entry], in logs. A sequence's `entry` and `count`, its weights among
+    them, lie between its `bounds`.
     """
     n_components, n = len(table), len(bounds) - 1
     out, members = np.empty(n), np.empty((n, n_components))
     for sequence in range(n):
         top, total = -math.inf, 0.0
         for k in range(n_components):
-            joint = table[k, -1]
+            joint = 0.0
             for cell in range(np.uint64(bounds[sequence]), np.uint64(bounds[sequence + 1])):
                 joint += count[cell] * table[k, np.uint64(entry[cell])]
             members[sequence, k], top = joint, max(top, joint)
@@ -38,7 +38,6 @@ def mixed_gradient(
     for sequence in range(len(members)):
         for k in range(len(table)):
             share = slope[sequence] * members[sequence, k]
-            out[k, -1] += share
             for cell in range(np.uint64(bounds[sequence]), np.uint64(bounds[sequence + 1])):
                 out[k, np.uint64(entry[cell])] += share * count[cell]
     return out

@@ -39,6 +39,8 @@ class Mixture(Model):
         How many there are.
     weight_concentration
         Of the symmetric Dirichlet prior on the weights.
+    covariates
+        A formula of columns that are fixed for each sequence, whose terms tilt the weights.
 
     Examples
     --------
@@ -51,7 +53,12 @@ class Mixture(Model):
     unit = SEQUENCE
 
     def __init__(
-        self, model: Any = None, components: int | None = None, *, weight_concentration: float = 1.0
+        self,
+        model: Any = None,
+        components: int | None = None,
+        *,
+        weight_concentration: float = 1.0,
+        covariates: Any = None,
     ) -> None:
         if model is None or components is None:
             raise InputError("Give the chain and how many, as in Mixture(MC(1), components=3).")
@@ -62,12 +69,19 @@ class Mixture(Model):
                 'prior that is not learned, such as MC(1) or MC(0, by="position").'
             )
         if chain.covariates:
-            raise InputError("A mixture's components take no covariates. Use by=, for groups.")
-        super().__init__(lags=chain.lags)
+            raise InputError(
+                "A mixture's components take no covariates. Use by=, for groups; or give them "
+                "to the Mixture, for who belongs where."
+            )
+        super().__init__(lags=chain.lags, covariates=covariates)
         self.model, self.components = chain, whole_number("components", components, 1)
         self.weight_concentration = as_weight_concentration(weight_concentration)
         if not isinstance(self.weight_concentration, float):
             raise InputError("Components are interchangeable, so weight_concentration is a number.")
+        if self.covariates and self.components == 1:
+            raise InputError(
+                "Covariates act on the choice of a component, so they need two or more."
+            )
         self.concentration, self.groups = chain.concentration, chain.groups
         self.absorbing, self.forbidden = chain.absorbing, chain.forbidden
 
@@ -100,8 +114,8 @@ class Mixture(Model):
 
     @property
     def keys(self) -> tuple[Key, ...]:
-        """What the data are counted by: the sequence, and then the keys of a component."""
-        return (SEQUENCE, *self.model.keys)
+        """What the data are counted by: the sequence, and then any groupings and the lags."""
+        return (SEQUENCE, *super().keys)
 
     def replace(self, **changes: Any) -> Self:
         own = {name: changes.pop(name, value) for name, value in self.settings.items()}

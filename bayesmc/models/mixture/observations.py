@@ -1,13 +1,14 @@
 """A mixture's likelihood in PyMC, with each sequence's component summed out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.sparse import eye_array, hstack
 
-from bayesmc.arrays import check_size
-from bayesmc.data.packing import distinct_rows
+from bayesmc.arrays import Ints, check_size
 from bayesmc.inference.compiled.kernel_op import Kernel
 from bayesmc.inference.draws import Values
 from bayesmc.models.mixture import kernels
@@ -20,14 +21,29 @@ _MIXED = Kernel(kernels.mixed, kernels.mixed_gradient, (1, 2))
 class SequenceObservations(Observations):
     """The likelihood has a term for each sequence."""
 
+    def __init__(self, estimator: Any, observed: Callable[[], Ints] | None) -> None:
+        super().__init__(estimator, observed)
+        self.counts = estimator.emitter.counts
+
+    def _weights(self, params: Values) -> Any:
+        """[component], or with covariates [sequence, component]."""
+        patterns = self.estimator.patterns
+        if not self.model.covariates:
+            return params["weights"]
+        weights = self.estimator.weights_of(pt, patterns.profiles, params)
+        return weights[patterns.profile[patterns.of_sequence]]
+
     def _log_likelihood(self, params: Values) -> Any:
+        """The weights of each profile are one more entry, which its sequences hold once."""
         patterns, logs = self.estimator.patterns, pt.log(params["transition"])
-        table = [logs.reshape((logs.shape[0], -1)), pt.log(params["weights"])[:, None]]
+        weights = pt.log(self.estimator.weights_of(pt, patterns.profiles, params)).T
+        profiles = eye_array(len(patterns.profiles), format="csr")[patterns.profile]
+        counts = hstack([patterns.counts, profiles], format="csr")
         terms = _MIXED(
-            pt.concatenate(table, axis=1),
-            pm.Data("state_bounds", patterns.counts.indptr.astype(np.int32)),
-            pm.Data("state_entry", patterns.counts.indices.astype(np.int32)),
-            pm.Data("state_count", patterns.counts.data),
+            pt.concatenate([logs.reshape((logs.shape[0], -1)), weights], axis=1),
+            pm.Data("state_bounds", counts.indptr.astype(np.int32)),
+            pm.Data("state_entry", counts.indices.astype(np.int32)),
+            pm.Data("state_count", counts.data),
         )
         return (pm.Data("state_repeats", patterns.repeats) * terms).sum()
 
@@ -45,7 +61,9 @@ class SequenceObservations(Observations):
             "Use to_pymc(counts=True), whose size follows the distinct sequences.",
         )
         contexts, observed = np.full((2, *shape), -1)
-        contexts[owner, step] = distinct_rows(counts.contexts[:, 1:])[1][rows]
+        contexts[owner, step] = self.counts.find(
+            counts.contexts[:, list(map(counts.keys.index, self.counts.keys))]
+        )[rows]
         observed[owner, step] = targets
 
         def draw(transition: Any, weights: Any, size: Any) -> Any:
@@ -64,7 +82,7 @@ class SequenceObservations(Observations):
         pm.CustomDist(
             "state",
             params["transition"],
-            params["weights"],
+            self._weights(params),
             dist=draw,
             logp=logp,
             signature="(component,context,to_state),(component)->(step)",
@@ -84,5 +102,8 @@ class SequenceObservations(Observations):
             ]
 
         transition = self._conform("transition", params["transition"], None)
-        weights = self._conform("weights", params["weights"], len(patterns.of_sequence))
-        return self.model.formula(pt, by_component, transition, weights)
+        n_units = None if self.model.covariates else len(patterns.of_sequence)
+        own = {
+            n: self._conform(n, value, n_units) for n, value in params.items() if n != "transition"
+        }
+        return self.model.formula(pt, by_component, transition, self._weights(own))

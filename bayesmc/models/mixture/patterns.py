@@ -10,33 +10,48 @@ from bayesmc.data.packing import distinct_rows
 
 
 class Patterns(NamedTuple):
-    """The counts of each sequence. Sequences with the same counts share one pattern.
+    """The counts of each sequence. Those with the same counts and covariates share one pattern.
 
     An entry is a context with a next state, numbered context × to_state.
     """
 
-    contexts: Ints  # [context, key], without the sequence
+    contexts: Ints  # [context, key], with a component's keys
     counts: Any  # sparse [pattern, entry]
     of_sequence: Ints  # the pattern of each sequence that has a scored position
     sequences: Ints  # the codes of those sequences
     weights: Floats  # and their survey weights, or 1
+    profiles: Ints  # [profile, key], the distinct values of any covariates
+    profile: Ints  # that of each pattern
 
     @classmethod
-    def of(cls, cells: Cells, n_to: int) -> Self:
-        """From cells whose first key is the sequence."""
+    def of(cls, cells: Cells, n_to: int, own: list[int], covariates: list[int]) -> Self:
+        """From cells whose first key is the sequence. Those columns hold the other keys."""
         from scipy.sparse import csr_array
 
-        contexts, row = distinct_rows(cells.contexts[:, 1:])
+        contexts, row = distinct_rows(cells.contexts[:, own])
         entry, size = row[cells.row] * n_to + cells.target, len(contexts) * n_to
         owner = cells.contexts[cells.row, 0]
         opens = np.flatnonzero(np.diff(owner, prepend=-1))
         # A random 64-bit sum tells a million different sequences apart but once in 10⁷.
-        hashes = np.random.default_rng(0).integers(2**64, size=size, dtype=np.uint64)
+        profiles, profile = distinct_rows(cells.contexts[np.ix_(cells.row[opens], covariates)])
+        hashes = np.random.default_rng(0).integers(
+            2**64, size=size + len(profiles), dtype=np.uint64
+        )
         sums = np.add.reduceat(hashes[entry] * cells.occurrences.astype(np.uint64), opens)
-        _, first, pattern = np.unique(sums, return_index=True, return_inverse=True)
+        _, first, pattern = np.unique(
+            sums + hashes[size + profile], return_index=True, return_inverse=True
+        )
         layout = (cells.occurrences.astype(float), entry, np.append(opens, len(entry)))
         counts = csr_array(layout, (len(opens), size))[first]
-        return cls(contexts, counts, pattern, owner[opens], sequence_weights(cells))
+        return cls(
+            contexts,
+            counts,
+            pattern,
+            owner[opens],
+            sequence_weights(cells),
+            profiles,
+            profile[first],
+        )
 
     @property
     def repeats(self) -> Floats:

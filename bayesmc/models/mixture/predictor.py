@@ -12,37 +12,38 @@ from bayesmc.data.packing import distinct_rows
 from bayesmc.inference import criteria
 from bayesmc.inference.criteria import Pointwise
 from bayesmc.inference.draws import Draws
+from bayesmc.models.latent import LatentPredictor
 from bayesmc.models.mixture.patterns import Patterns, log_joint
-from bayesmc.models.row_predictors import StoredRowsPredictor
 from bayesmc.models.user_values import check_probabilities
 from bayesmc.parallel import thread_map
-from bayesmc.results.predictor import VANISHING, Predictor
+from bayesmc.results.predictor import VANISHING
 
 _MOST_SHOWN = 12
 
 
-class MixturePredictor(Predictor):
+class MixturePredictor(LatentPredictor):
     weights_name = "weights"
 
     def __init__(self, estimator: Any, draws: Draws) -> None:
-        super().__init__(estimator, draws)
+        super().__init__(estimator, draws, estimator.model.components)
         check_probabilities(self.component_weights, "The weights of a mixture")
-        self.components = [
-            StoredRowsPredictor(estimator, draws.of_component(number), self.context_counts)
-            for number in range(self.model.components)
-        ]
 
     @property
     def component_weights(self) -> Floats:
         return self.draws.values["weights"]
 
-    def transition_probs(
-        self, contexts: Ints, draws: DrawIndex = ALL, component: int = 0
-    ) -> Floats:
-        return self.components[component].transition_probs(contexts, draws)
+    def weights_in(self, groups: Ints, draws: DrawIndex = ALL) -> Floats:
+        if self.tilt is None:
+            return super().weights_in(groups, draws)
+        columns = list(map(self.model.groupings.index, self.tilt.design.keys))
+        return self._weights_of(groups[:, columns], draws)
+
+    def _weights_of(self, profiles: Ints, draws: DrawIndex = ALL) -> Floats:
+        own = {n: self.draws.values[n][draws] for n in self.model.parameters if n != "transition"}
+        return self.estimator.weights_of(np, profiles, own)
 
     def log_visits(self, contexts: Ints) -> Floats:
-        return self._log_visits[:, self.context_counts.find(contexts)]
+        return self._log_visits[:, self.emitters[0].counts.find(contexts[:, self.own_columns])]
 
     @cached_property
     def _log_visits(self) -> Floats:
@@ -50,17 +51,12 @@ class MixturePredictor(Predictor):
         patterns, values = self.estimator.patterns, self.draws.values
         # In one memory order, a loaded result sums to the very same numbers.
         rows, weights = (
-            np.ascontiguousarray(values[n]).mean(axis=0) for n in self.model.parameters
+            np.ascontiguousarray(values[n]).mean(axis=0) for n in ("transition", "weights")
         )
         joint = log_joint(patterns.counts, log(rows), log(weights))
         members = softmax(joint, axis=0) * patterns.repeats + VANISHING
         visits = (members @ patterns.counts).reshape(rows.shape).sum(axis=2)
         return np.pad(log(visits / members.sum(axis=1, keepdims=True)), ((0, 0), (0, 1)))
-
-    def prior_share(self, contexts: Ints) -> Floats:
-        """As if the components shared each context's observations equally."""
-        share, n = self.components[0].prior_share(contexts), len(self.components)
-        return share * n / (1 + share * (n - 1))
 
     def unit_counts(self, cells: Cells) -> Ints:
         return sequence_weights(cells)
@@ -98,7 +94,7 @@ class MixturePredictor(Predictor):
 
     def _patterns(self, cells: Cells) -> Patterns:
         is_fitted = cells.are(self.counts)
-        return self.estimator.patterns if is_fitted else Patterns.of(cells, self.space.n_to)
+        return self.estimator.patterns if is_fitted else self.estimator.patterns_of(cells)
 
     def _map_joint[R](
         self, patterns: Patterns, chosen: Ints | None, function: Callable[[Floats, slice], R]
@@ -109,19 +105,21 @@ class MixturePredictor(Predictor):
         """
         chosen = np.arange(patterns.counts.shape[0]) if chosen is None else chosen
         used, n_to = np.flatnonzero(patterns.counts.sum(axis=0)), self.space.n_to
-        weights = log(self.component_weights)
+        weights = self.component_weights
         check_size("Scoring these sequences", len(used) * weights.size, "Score fewer at a time.")
         # The entry varies slowest, as the sparse product reads it.
         logs = np.empty((len(used), *weights.shape))
         for part in blocks(len(used), self.size * n_to):
             contexts, row = np.unique(used[part] // n_to, return_inverse=True)
-            for number, component in enumerate(self.components):
+            for number, component in enumerate(self.emitters):
                 rows = component.transition_probs(patterns.contexts[contexts])
                 logs[part, :, number] = log(rows[:, row, used[part] % n_to]).T
         counts, log_rows = patterns.counts[:, used], logs.reshape(len(used), -1).T
 
         def apply(part: slice) -> R:
-            return function(log_joint(counts[chosen[part]], log_rows, weights), part)
+            own = self._weights_of(patterns.profiles[patterns.profile[chosen[part]]])
+            joint = log_joint(counts[chosen[part]], log_rows, np.zeros(weights.shape))
+            return function(joint + log(own).swapaxes(1, 2), part)
 
         return thread_map(apply, blocks(len(chosen), weights.size))
 
@@ -129,7 +127,7 @@ class MixturePredictor(Predictor):
         shown = [f"{weight:.3f}" for weight in self.component_weights.mean(axis=0)]
         if len(shown) > _MOST_SHOWN:
             shown[_MOST_SHOWN:] = ["…"]
-        return [f"component weights: {', '.join(shown)}"]
+        return [f"component weights: {', '.join(shown)}", *super().describe()]
 
 
 def _summed(joint: Floats) -> Floats:
