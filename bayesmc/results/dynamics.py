@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -87,7 +88,10 @@ class FittedDynamics(Dynamics):
         """The chain in the groups with these labels."""
         if COMPONENT in groups and self.predictor.model.unit == SEQUENCE:
             rest = {name: label for name, label in groups.items() if name != COMPONENT}
-            return self._of_component(groups[COMPONENT]).chain_for(rest)
+            chain = self._of_component(groups[COMPONENT]).chain_for(rest)
+            # Covariates choose among the components, and so are not needed for one.
+            unknown = dict.fromkeys(self.groupings[len(self.predictor.model.groups) :], -1)
+            return replace(chain, groups={**unknown, **chain.groups})
         labels, time = dated(self.predictor, groups)
         codes = fitted_codes(self.predictor, labels)
         paths = {name: path for name, path in codes.items() if np.ndim(path)}
@@ -105,10 +109,7 @@ class FittedDynamics(Dynamics):
         if whole_number(COMPONENT, number) >= n_components:
             raise InputError(f"The components are numbered from 0 to {n_components - 1}.")
         factors = opening_shares(self.predictor, self.data)[number]
-        # Covariates choose among the components, and so are not needed for one.
-        unknown = dict.fromkeys(self.groupings[len(self.predictor.model.groups) :], -1)
-        own = {"weights": np.ones((self.size, 1)), "default_groups": self.default_groups | unknown}
-        return self._with(component=number, factors=factors, **own)
+        return self._with(component=number, weights=np.ones((self.size, 1)), factors=factors)
 
     def is_read_at_start(self, grouping: str) -> bool:
         return is_read_at_start(grouping, self.predictor.counts.calendar)

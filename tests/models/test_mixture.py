@@ -271,6 +271,7 @@ def test_covariates_weigh_the_components_as_a_logit_does():
     assert_allclose(fit.membership(data), (joint / joint.sum(axis=0)).T, atol=1e-9)
     each = [fit.chain_for(component=number).stationary() for number in range(2)]
     assert_allclose(fit.stationary(age=2.5), weights(2.5) @ np.array(each))
+    assert fit.complete([0, None, 2], component=1).to_lists() == [[0, 1, 2]]
     drawn = fit.simulate(2, 20_000, given=[0], age=2.5, random_seed=0).codes[1::2]
     assert_allclose(np.bincount(drawn) / 20_000, weights(2.5) @ rows[:, 0], atol=0.012)
     copy = fit.replicate(data, random_seed=0)[0]

@@ -101,7 +101,7 @@ class Design:
         if variable.function or (not variable.is_factor and _are_mostly_numbers(levels)):
             if levels.dtype.kind == "b":
                 return True
-            is_text = pd.to_numeric(levels, errors="coerce").isna()
+            is_text = ~np.isfinite(pd.to_numeric(levels, errors="coerce").to_numpy(float))
             if not is_text.any():
                 raise InputError(
                     f"{column_of(variable.key)!r} holds its numbers as text. Convert it with "

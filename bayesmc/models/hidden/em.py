@@ -21,6 +21,8 @@ _STEPS_PER_ENTRY, _FEWEST_STEPS, _MOST_STEPS = 300, 20_000, 300_000
 _STRETCH = 2000
 # A race has as many starts as take this many multiplications in one EM step, within these bounds.
 _EFFORT, _FEWEST_STARTS, _MOST_STARTS = 2 * 10**6, 16, 200
+# The first race has twice as many, and at least so many.
+_FEWEST_FIRST = 64
 # A race runs this many steps before it halves its field, until so few are left.
 _HEAT, _FINALISTS = 6, 3
 # Neighbours of the best are raced until they fail to beat it this often in a row.
@@ -90,14 +92,15 @@ def hidden_modes(
     sample = _sample(steps, int(np.clip(_STEPS_PER_ENTRY * size, _FEWEST_STEPS, _MOST_STEPS)))
     search = whole if sample is steps else EM(sample, priors, extra)
     n = int(np.clip(_EFFORT // (len(sample) * k**2 + 20 * size), _FEWEST_STARTS, _MOST_STARTS))
-    first = starts.first_field(sample, priors["hidden_transition"] > 0, 2 * n, rng)
+    is_set = k == 1 or given.keys() >= {"hidden_transition", "transition"}
+    n_first = 1 if is_set else max(2 * n, _FEWEST_FIRST)
+    first = starts.first_field(sample, priors["hidden_transition"] > 0, n_first, rng)
     total = sample.weight.sum()
     for part, name in zip(first, priors, strict=True):
         if name in given:
             # A zero could never be left, and only hidden_moves= is meant to be final.
             part[:] = total * (given[name] + 1e-6)
-    n_first = 1 if k == 1 or given.keys() >= {"hidden_transition", "transition"} else 2 * n
-    modes = search.race(Points(*(part[:n_first] for part in first)))
+    modes = search.race(first)
 
     def around(best: Floats) -> Modes:
         counts = search.expected_counts(best[None])[1]

@@ -27,9 +27,11 @@ def first_field(steps: Steps, allowed: Bools, n: int, rng: np.random.Generator) 
     totals = np.bincount(steps.entry[scored], steps.weight[scored], steps.n_entries)
     plain, pairs = totals.reshape(-1, steps.n_to), _pairs(steps)
     emissions = np.empty((n, k, *plain.shape))
-    # Regimes mostly last, but hidden states may also take turns.
+    # Regimes mostly last, but hidden states may also take turns, as in the codons of a gene.
     lasting = rng.choice([0, 3, 20], n)[:, None, None] * np.eye(k)
     moves = normalised(rng.exponential(size=(n, k, k))) + lasting
+    for matrix in moves[3::4]:
+        matrix[:] = rng.permutation(np.eye(k)) + 0.01 * rng.random((k, k))
     for number, start in enumerate(emissions):
         if number % 4 == 0:
             members = np.eye(k)[_partition(pairs, k, rng, _SWEEPS * (number < 4 * _CLIMBED))].T

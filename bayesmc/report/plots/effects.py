@@ -43,7 +43,7 @@ def _draw_term(ax: Axes, panel: TermPanel) -> None:
     ax.set(xscale="log", xlim=np.exp([scale.low, scale.high]))
     _mark_ratios(ax.xaxis, scale)
     intervals = "" if panel.spread is None else ": median, 50% and 90%"
-    canvas.set_titles(ax, panel.term, f"odds ratio{intervals}", "")
+    canvas.set_titles(ax, panel.term, f"odds ratio{_against(panel)}{intervals}", "")
 
 
 def _draw_curves(ax: Axes, panel: CurvePanel) -> None:
@@ -60,7 +60,11 @@ def _draw_curves(ax: Axes, panel: CurvePanel) -> None:
     _mark_ratios(ax.yaxis, scale)
     canvas.legend(ax, key, loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=2)
     bands = "" if panel.spread is None else ", with 90% bands"
-    canvas.set_titles(ax, f"Odds{bands}", panel.name, "times those at the average")
+    canvas.set_titles(ax, f"Odds{_against(panel)}{bands}", panel.name, "times those at the average")
+
+
+def _against(panel: TermPanel | CurvePanel) -> str:
+    return " against staying" if any("→" in move for move in panel.moves) else ""
 
 
 def _mark_ratios(axis: Axis, scale: Scale) -> None:
