@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 # Positions × hidden states², past which a fit or NUTS would take many minutes or hours.
 MAX_FITTED, MAX_SAMPLED = 10**9, 10**7
 # Hidden states × contexts × next states.
-MAX_ENTRIES = 10**6
+MAX_ENTRIES = 300_000
 # By default a row's prior is worth this many observations. Under less, NUTS diverges where a hidden
 # state is seldom used.
 _ROW_MASS = 4
