@@ -39,6 +39,12 @@ def ranges(starts: Ints, lengths: Ints) -> Ints:
     return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
+def carried(codes: Ints, offsets: Ints) -> Ints:
+    """`codes`, where each that is below 0 takes the last known one since its offset."""
+    source = np.where(codes >= 0, np.arange(len(codes)), offsets[:-1].repeat(np.diff(offsets)))
+    return codes[np.maximum.accumulate(source)]
+
+
 def normalised(weights: NDArray[Any]) -> Floats:
     """Scale the last axis to sum to 1."""
     return weights / weights.sum(axis=-1, keepdims=True)

@@ -1,7 +1,7 @@
 """numba's decorators, which keep compiled code on disk wherever numba can write."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -12,6 +12,12 @@ type Decorator = Callable[[Callable[..., Any]], Any]
 def jit(**options: Any) -> Decorator:
     """`numba.njit` with a disk cache."""
     return partial(_cached, partial(numba.njit, **options))
+
+
+@cache
+def jitted(loop: Callable[..., Any]) -> Any:
+    """A plain `loop`, which PyTensor also compiles in its own way."""
+    return jit(error_model="numpy")(loop)
 
 
 def cfunc(signature: Any, **options: Any) -> Decorator:

@@ -1,9 +1,16 @@
-"""The filter, the smoother and Viterbi's algorithm for a hidden chain under known states.
+"""The filter, the smoother and Viterbi's algorithm, over states that are hidden or missing.
 
-Sequences lie end to end, and everything is a row of one `table` [row, hidden]. At each step the
-hidden chain moves by the matrix that begins at the row `move` [step], and the state is emitted with
-the probabilities in the row `emission` [step]. A sequence opens with a matrix whose rows are all
-the initial law, and a state that is not scored has a row of ones.
+Sequences lie end to end, and every probability is an entry of one `table`. A node is what is not
+known before a step, and its links lead to the nodes after it.
+
+Under a hidden chain, a node is a hidden state. It moves by the matrix that begins at the row `move`
+[step], and the known state is emitted with the probabilities in the row `emission` [step]. A
+sequence opens with a matrix whose rows are all the initial law, and a state that is not scored has
+a row of ones.
+
+Across gaps nothing is emitted, and a node is the missing states of a context, with the oldest as
+the leading digit. Its row is in `places` [node], where those of a step begin at `move`. `shapes`
+[step, 4] has the columns named below.
 """
 
 from typing import Any
@@ -13,6 +20,9 @@ import numpy as np
 from bayesmc.arrays import Floats, Ints
 from bayesmc.jit import jit
 
+# How many nodes come before a step, and how many once the oldest state is dropped; how many links
+# each has; and its state, or -1 if that is missing.
+SIZE, KEPT, LINKS, STATE = range(4)
 # Forward values are scaled up only once their sum is below this, which saves most divisions.
 _SMALL = 1e-40
 # The backward value of a hidden state that has been ruled out is kept finite.
@@ -23,90 +33,158 @@ _unsigned: Any = np.uint64
 compiled = jit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"})
 
 
-@compiled
-def filtered(tables: Floats, emission: Ints, move: Ints, laws: Floats, ahead: Floats) -> Floats:
-    """P(state | earlier states) [draw, step], under each of `tables` [draw, row, hidden].
+# An argument that is None is settled when a loop is compiled, so these cost nothing.
 
-    `laws` [draw, hidden] are carried from the step before the first to the last. Unless it is
+
+@compiled
+def _shape(shapes: Ints | None, t: int, k: int) -> tuple[int, int, int]:
+    if shapes is None:
+        return k, _unsigned(1), k
+    return _unsigned(shapes[t, SIZE]), _unsigned(shapes[t, KEPT]), _unsigned(shapes[t, LINKS])
+
+
+@compiled
+def _first_link(places: Ints | None, shapes: Any, t: int, node: int, k: int) -> int:
+    """Its place in the flat table, which has `k` columns."""
+    if places is None:
+        return node * k
+    return _unsigned(places[node]) * k + _unsigned(max(shapes[t, STATE], 0))
+
+
+@compiled
+def _first_emission(emission: Ints | None, t: int, k: int) -> int:
+    if emission is None:
+        return _unsigned(0)
+    return _unsigned(emission[t]) * k
+
+
+@compiled
+def _emitted(flat: Floats, emission: Ints | None, at: int) -> float:
+    if emission is None:
+        return 1.0
+    return flat[at]
+
+
+@jit(inline="always")
+def _forward(
+    flat: Floats,
+    emission: Any,
+    move: Ints,
+    places: Any,
+    shapes: Any,
+    t: int,
+    k: int,
+    law: Floats,
+    out: Floats,
+) -> tuple[int, float]:
+    """Carry the `law` of the nodes through step `t`. Returns how many follow, and their sum."""
+    (size, kept, n_links), nodes = _shape(shapes, t, k), _unsigned(move[t])
+    row, total = _first_emission(emission, t, k), 0.0
+    for rest in range(kept):
+        for link in range(n_links):
+            mass = 0.0
+            for oldest in range(size // kept):
+                node = oldest * kept + rest
+                mass += law[node] * flat[_first_link(places, shapes, t, nodes + node, k) + link]
+            mass *= _emitted(flat, emission, row + link)
+            out[rest * n_links + link] = mass
+            total += mass
+    return kept * n_links, total
+
+
+@compiled
+def filtered(
+    tables: Floats,
+    emission: Ints | None,
+    move: Ints,
+    places: Ints | None,
+    shapes: Ints | None,
+    laws: Floats,
+    ahead: Floats,
+) -> Floats:
+    """P(state | earlier states) [draw, step], under each of `tables` [draw, row, column].
+
+    `laws` [draw, node] are carried from the step before the first to the last. Unless it is
     empty, `ahead` [draw, step, hidden] is given P(hidden state | earlier states).
     """
-    k = laws.shape[1]
-    probs, predicted = np.empty((len(tables), len(move))), np.empty(k)
+    k = _unsigned(tables.shape[2])
+    probs, onward = np.empty((len(tables), len(move))), np.empty(laws.shape[1])
     for d in range(len(tables)):
-        table, law = tables[d], laws[d]
-        for t in range(len(move)):
-            first, row, total = _unsigned(move[t]), _unsigned(emission[t]), 0.0
-            for j in range(_unsigned(k)):
-                mass = 0.0
-                for i in range(_unsigned(k)):
-                    mass += law[i] * table[first + i, j]
-                predicted[j] = mass
-                total += mass * table[row, j]
-            probs[d, t] = total
-            for j in range(_unsigned(k)):
-                law[j] = predicted[j] * table[row, j] / total if total else predicted[j]
+        flat, law = tables[d].reshape(-1), laws[d]
+        for t in range(_unsigned(len(move))):
             if ahead.size:
-                for j in range(k):
-                    ahead[d, t, j] = predicted[j]
+                _forward(flat, None, move, places, shapes, t, k, law, ahead[d, t])
+            n_after, total = _forward(flat, emission, move, places, shapes, t, k, law, onward)
+            probs[d, t] = total
+            if shapes is not None and shapes[t, STATE] < 0:
+                total = 1.0  # That the sequence did not end here is part of the next term.
+            for j in range(n_after):
+                # After an impossible state, later ones are scored as if nothing were known.
+                law[j] = onward[j] / total if total else 1 / n_after
     return probs
 
 
 @compiled
 def smooth(
-    hidden: Any,
+    columns: Any,
     table: Floats,
-    emission: Ints,
+    emission: Ints | None,
     move: Ints,
+    places: Ints | None,
+    shapes: Ints | None,
     weight: Floats,
     work: Floats,
     out: Floats,
 ) -> float:
     """Σ `weight` × log P(state | earlier states). Its slope in each log of `table` goes in `out`.
 
-    Those slopes are the expected counts. `work` [step, hidden + 1] is left with `weight` times
-    P(hidden state | all states), in its first columns. Only the length of `hidden` is read: as a
-    tuple, it has the loops compiled for that many states.
+    Those slopes are the expected counts. `work` has room for the nodes after each step and for one
+    number more, and is left with `weight` times P(node | all states). Only the length of `columns`
+    is read: as a tuple, it has the loops compiled for a table of that width.
     """
-    k, n, one = _unsigned(len(hidden)), _unsigned(len(move)), _unsigned(1)
+    k, n, one = _unsigned(len(columns)), _unsigned(len(move)), _unsigned(1)
     flat, values, slopes = table.reshape(-1), work.reshape(-1), out.reshape(-1)
-    law, onward, width, log_total = np.full(k, 1.0 / k), np.empty(k), k + one, 0.0
+    most = k if shapes is None else _unsigned(shapes[:, SIZE].max())
+    opening = 1.0 / _shape(shapes, 0, k)[0]
+    law, onward, at, log_total = np.full(most, opening), np.empty(most), _unsigned(0), 0.0
     for t in range(n):
-        first, row, at, total = _unsigned(move[t]) * k, _unsigned(emission[t]) * k, t * width, 0.0
-        for j in range(k):
-            mass = 0.0
-            for i in range(k):
-                mass += law[i] * flat[first + i * k + j]
-            onward[j] = mass * flat[row + j]
-            total += onward[j]
+        n_after, total = _forward(flat, emission, move, places, shapes, t, k, law, onward)
         scale = 1.0
         if total < _SMALL or t + one == n or weight[t + one] != weight[t]:
             if not total > 1e-300:
                 out[:] = 0.0
                 return -np.inf
             scale, log_total = 1 / total, log_total + weight[t] * np.log(total)
-            for j in range(k):
+            for j in range(n_after):
                 onward[j] *= scale
-        for j in range(k):
+        for j in range(n_after):
             law[j] = values[at + j] = onward[j]
-        values[at + k] = scale
+        values[at + n_after] = scale
+        at += n_after + one
 
-    back, later, slopes[:] = np.zeros(k), 0.0, 0.0
+    back, later, slopes[:] = np.zeros(most), 0.0, 0.0
     for step in range(n):
         t = n - one - step
-        first, row, at = _unsigned(move[t]) * k, _unsigned(emission[t]) * k, t * width
-        change, later = weight[t] - later, weight[t]
-        for j in range(k):
+        size, kept, n_links = _shape(shapes, t, k)
+        n_after, change, later = kept * n_links, weight[t] - later, weight[t]
+        row, scale = _first_emission(emission, t, k), values[at - one]
+        at -= n_after + one
+        for j in range(n_after):
             value = back[j] + change
-            onward[j] = value * flat[row + j] * values[at + k]
+            onward[j] = value * _emitted(flat, emission, row + j) * scale
             values[at + j] *= value
-            slopes[row + j] += values[at + j]
-        for i in range(k):
-            before, total = values[at - width + i] if t else 1.0 / k, 0.0
-            for j in range(k):
-                link = flat[first + i * k + j] * onward[j]
-                slopes[first + i * k + j] += before * link
-                total += link
-            back[i] = min(total, _LARGE)
+            if emission is not None:
+                slopes[row + j] += values[at + j]
+        nodes, to = _unsigned(move[t]), _unsigned(0)
+        for node in range(size):
+            first = _first_link(places, shapes, t, nodes + node, k)
+            before, total = values[at - size - one + node] if t else opening, 0.0
+            for link in range(n_links):
+                flow = flat[first + link] * onward[to + link]
+                slopes[first + link] += before * flow
+                total += flow
+            back[node] = min(total, _LARGE)
+            to = to + n_links if to + n_links < n_after else _unsigned(0)
     return log_total
 
 
@@ -117,7 +195,7 @@ def smooth_each(
     """The log-likelihood [table] and the expected counts [table, row, hidden] of each."""
     totals, counts = np.empty(len(tables)), np.empty(tables.shape)
     for d in range(len(tables)):
-        totals[d] = smooth(hidden, tables[d], emission, move, weight, work, counts[d])
+        totals[d] = smooth(hidden, tables[d], emission, move, None, None, weight, work, counts[d])
     return totals, counts
 
 

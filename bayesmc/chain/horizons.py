@@ -180,7 +180,6 @@ class _Filter(_Memberships):
         laws, moves = dynamics.hidden_initial(draws), dynamics.hidden_moves(patterns, draws)
         ahead = np.empty((len(laws), len(entry), k))
         rows = table_rows(k, self.table.width, entry, pattern)
-        filtered(
-            np.ascontiguousarray(stacked(np, laws, moves, emissions)), *rows, laws.copy(), ahead
-        )
+        tables = np.ascontiguousarray(stacked(np, laws, moves, emissions))
+        filtered(tables, *rows, None, None, laws.copy(), ahead)
         return ahead[:, origins].transpose(2, 0, 1)

@@ -30,9 +30,7 @@ def replicates(
     copies = []
     for draw in rng.choice(dynamics.size, n, replace=n > dynamics.size):
         weights = dynamics.only(np.array([draw])).weights_in(evidence.groups[evidence.offsets[:-1]])
-        components = (
-            rng.random((len(evidence), 1)) >= simulation.cumulative_probs(weights[0])
-        ).sum(axis=1)
+        components = simulation.draw_states(weights[0], rng, len(evidence))
         members = draw * dynamics.n_components + components
         copy = simulation.simulate(heads, held, limits, members, rng)
         within = depths < copy.lengths[owners] - dynamics.space.end

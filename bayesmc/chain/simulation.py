@@ -22,6 +22,11 @@ def cumulative_probs(rows: Floats) -> Floats:
     return sums / sums[..., -1:]
 
 
+def draw_states(rows: Floats, rng: np.random.Generator, n: int | None = None) -> Ints:
+    """A state from each of `rows` [n or 1, state]."""
+    return (rng.random((n or len(rows), 1)) >= cumulative_probs(rows)).sum(axis=1)
+
+
 def choose_members(weights: Floats, n: int, rng: np.random.Generator) -> Ints:
     """`n` flat indices into `weights` [draw, component], in proportion to them."""
     return rng.choice(weights.size, n, p=normalised(weights.ravel()))
@@ -112,8 +117,7 @@ def _open(evidence: Evidence, stops: Ints, rng: np.random.Generator) -> None:
             law = dynamics.opening(prefixes, slice(1))[0][place]
             # A sequence does not end in a gap that known states follow.
             law[at + depth < last_known[unknown[part]], dynamics.end_code :] = 0
-            sums = cumulative_probs(law)
-            evidence.codes[at + depth] = (rng.random((len(at), 1)) >= sums).sum(axis=1)
+            evidence.codes[at + depth] = draw_states(law, rng)
         ended = long_enough[evidence.codes[begins[long_enough] + depth] == dynamics.end_code]
         stops[ended] = begins[ended] + depth + 1
 
@@ -127,7 +131,7 @@ def hidden_paths(
     hidden, hidden] of their `pattern` [position].
     """
     k, spans = laws.shape[1], spans.copy()
-    out[spans[:, 1]] = (rng.random((len(spans), 1)) >= cumulative_probs(laws)).sum(axis=1)
+    out[spans[:, 1]] = draw_states(laws, rng, len(spans))
     spans[:, 1] += 1
     sums, seed = cumulative_probs(moves).reshape(-1, k), int(rng.integers(2**63))
     walks.walk_table(

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayesmc.arrays import DrawIndex, Floats, Ints, blocks, log, ranges
+from bayesmc.arrays import DrawIndex, Floats, Ints, blocks, log
 from bayesmc.chain import forward_backward
 from bayesmc.chain.evidence import Evidence, RowTable
 from bayesmc.chain.graph import MAX_WORK
-from bayesmc.data.packing import distinct_rows
+from bayesmc.data.packing import distinct_rows, every_filling
 from bayesmc.errors import InputError, TooLarge
 from bayesmc.parallel import over_draws
 
@@ -104,15 +104,11 @@ class Trellis:
         )
         sizes = m ** (patterns[:, n_groups:] == blank).sum(axis=1)
         self._check_nodes(int(sizes.sum()), most, span)
-        nodes = np.repeat(patterns[:, n_groups:].astype(evidence.codes.dtype), sizes, axis=0)
-        digits = ranges(np.zeros_like(sizes), sizes)
-        for column in nodes.T[::-1][:width]:
-            open_ = np.flatnonzero(column == blank)
-            digits[open_], column[open_] = np.divmod(digits[open_], m)
+        nodes = every_filling(patterns[:, n_groups:].astype(evidence.codes.dtype), blank, m)[0]
         groups = np.repeat(patterns[:, :n_groups].astype(np.int64), sizes, axis=0)
         self.table = RowTable.after(dynamics, nodes, groups)
         if self.table.width > MAX_CELLS:
-            raise too_large(self.table.width, MAX_CELLS, "transition probabilities", most)
+            raise _too_large(self.table.width, MAX_CELLS, "transition probabilities", most)
         self._check_work(self.table)
         return self.table.place, (np.cumsum(sizes) - sizes)[kind]
 
@@ -127,7 +123,7 @@ class Trellis:
     def _check_nodes(n: int, most: int, span: int) -> None:
         limit = min(MAX_NODES, 64 * MAX_NODES // max(1, span))
         if n > limit:
-            raise too_large(n, limit, "contexts", most)
+            raise _too_large(n, limit, "contexts", most)
 
     def _rows(self, draws: DrawIndex, component: int) -> Floats:
         rows = self.table.rows(draws, component)
@@ -279,7 +275,7 @@ def big_number(n: int) -> str:
     return f"{n:,}" if n < 10**15 else f"about 10^{log10(n):.0f}"
 
 
-def too_large(n: int, limit: int, what: str, most: int) -> TooLarge:
+def _too_large(n: int, limit: int, what: str, most: int) -> TooLarge:
     return TooLarge(
         f"This sums over up to {most} unknown states at once, which takes {big_number(n)} "
         f"{what}; the limit is {limit:,}. Use a lower order, fewer steps or shorter gaps; simulate "

@@ -36,6 +36,7 @@ def add_scoring_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--condition-on", metavar="K", type=int, help="opening positions to leave unscored")
     add("--concentration", metavar="A", type=float, help="1 is flat; by default it suits the data")
+    add("--gaps", choices=["drop", "sum"], default="drop", help="sum uses every known state")
     add("--parameter-count", choices=["free", "paper"], default="free")
 
 
@@ -83,7 +84,7 @@ def _compare(args: Namespace) -> None:
     models = None if args.models is None else as_models(args.models)
     data = read_from(args)
     note(f"{data}\n")
-    names = ["concentration", "condition_on", "parameter_count"]
+    names = ["concentration", "gaps", "condition_on", "parameter_count"]
     names += ["holdout", "split", "horizon", "leave_out", "folds"]
     result = compare(data, models, **{name: getattr(args, name) for name in names}, **_common(args))
     _finish(result, args)

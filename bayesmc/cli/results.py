@@ -129,7 +129,8 @@ def _fit(args: Namespace) -> None:
     from bayesmc.comparison.options import Options
     from bayesmc.models.names import as_model
 
-    model = Options(concentration=args.concentration).with_prior(as_model(args.model))
+    shared = Options(concentration=args.concentration, gaps=args.gaps)
+    model = shared.with_gaps(shared.with_prior(as_model(args.model)))
     data = read_from(args)
     note(f"{data}\n")
     result: Any

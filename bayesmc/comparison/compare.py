@@ -20,6 +20,7 @@ def compare(
     models: Any = None,
     *,
     concentration: Any = None,
+    gaps: str = "drop",
     condition_on: int | None = None,
     parameter_count: str = "free",
     posterior: bool = True,
@@ -48,6 +49,8 @@ def compare(
         asks whether sequences differ and whether they change over time.
     concentration
         The prior of each model that states none; 1 is flat. By default it is scaled to the data.
+    gaps
+        "sum" has every model sum over missing states, and so scores all the known ones.
     condition_on, parameter_count
         As for `Model.fit`. Every model is scored on the positions that all of them can score.
     posterior
@@ -86,6 +89,7 @@ def compare(
     """
     options = Options(
         concentration=concentration,
+        gaps=gaps,
         condition_on=condition_on,
         parameter_count=parameter_count,
         posterior=posterior,

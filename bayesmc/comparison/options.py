@@ -14,6 +14,7 @@ class Options:
     """The keywords of `compare` that decide its result."""
 
     concentration: Any = None
+    gaps: str = "drop"
     condition_on: int | None = None
     parameter_count: str = "free"
     posterior: bool = True
@@ -31,6 +32,7 @@ class Options:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "concentration", as_concentration(self.concentration))
+        one_of("gaps", self.gaps, "drop", "sum")
         one_of("method", self.method, "auto", "pymc")
         one_of("parameter_count", self.parameter_count, "free", "paper")
         one_of("leave_out", self.leave_out, "auto", "transition", "sequence")
@@ -53,6 +55,14 @@ class Options:
         if self.concentration is None or getattr(model, "concentration", 1) is not None:
             return model
         return model.replace(concentration=self.concentration)
+
+    def with_gaps(self, model: Model) -> Model:
+        """`model`, summing over gaps if this comparison does and the model has lags."""
+        if self.gaps == "drop" or not model.lags:
+            return model
+        if "gaps" not in model.settings:
+            raise InputError(f'{model.name} cannot sum over gaps. Leave it out, or gaps="sum".')
+        return model.replace(gaps="sum")
 
     @property
     def sampler(self) -> str:

@@ -13,16 +13,17 @@ from bayesmc.comparison.by_sequence import owners
 from bayesmc.comparison.entry import RULED_OUT, Entry, check, concentrations, fit_entry, score_entry
 from bayesmc.comparison.holdout import Holdout
 from bayesmc.comparison.labels import label_tests
+from bayesmc.comparison.losses import losses
 from bayesmc.comparison.noise import is_clear_gain, threshold
 from bayesmc.comparison.options import Options
-from bayesmc.comparison.search import KEPT_BY_LAST_LAG, Search
+from bayesmc.comparison.search import Search
 from bayesmc.comparison.splits import chosen_split
 from bayesmc.comparison.table import near_best, rankable, tabulate
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts, counts_to_score
 from bayesmc.data.repeats import advice_on_repeats, has_repeats
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.windows import SEQUENCE, ordered_keys, reads_column
+from bayesmc.data.windows import SEQUENCE, ordered_keys
 from bayesmc.errors import InputError
 from bayesmc.inference.criteria import standard_error
 from bayesmc.models.base import Model
@@ -39,7 +40,9 @@ def run(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """The fields of a `Comparison`. Models that a `search` chose may be ruled out unsampled."""
-    models = ByName({name: options.with_prior(model) for name, model in named.items()})
+    models = ByName(
+        {name: options.with_gaps(options.with_prior(model)) for name, model in named.items()}
+    )
     chosen, notes = list(models.values()), []
     if search is not None:
         notes.append(f"Models chosen for these data: {', '.join(models)}.")
@@ -51,6 +54,7 @@ def run(
         data = data.expanded()
     for model in chosen:
         check_zeros(model, data)
+    _check_gaps(chosen, data)
     counts = counts_to_score(data, tuple(keys), options.condition_on)
     for model in chosen:
         check(model, counts, options)
@@ -62,7 +66,7 @@ def run(
         notes += advice_on_repeats(data)
     sequences, test = data if isinstance(data, Sequences) else None, None
     if sequences is not None:
-        notes += _losses(sequences, counts)
+        notes += losses(sequences, counts)
         if options.holdout:
             test = Holdout.of(sequences, counts, options)
             notes.append(str(test))
@@ -137,6 +141,16 @@ def _rule_out(
             entry.loo_method = RULED_OUT
 
 
+def _check_gaps(models: list[Model], data: Sequences | Counts) -> None:
+    dropping = [model for model in models if model.lags and not model.sums_gaps]
+    has_gaps = isinstance(data, Sequences) and data.state_counts[-1]
+    if has_gaps and dropping and any(model.sums_gaps for model in models):
+        raise InputError(
+            f"{dropping[0].name} drops the positions that lack a lag, and models are compared on "
+            'the same positions. Give gaps="sum" to the comparison, or to no model.'
+        )
+
+
 def _settle_options(options: Options, models: list[Model], data: Sequences | Counts) -> Options:
     """The options with each "auto" decided."""
     whole = [model.name for model in models if model.unit == "sequence"]
@@ -162,25 +176,3 @@ def _settle_options(options: Options, models: list[Model], data: Sequences | Cou
     elif options.holdout:
         options = replace(options, split=chosen_split(data, options.split, bool(whole)))
     return options
-
-
-def _losses(data: Sequences, counts: Counts) -> list[str]:
-    """Notes on the steps that missing columns cost, and on a lag that costs more than a fifth."""
-    notes, n_obs = [], counts.n_obs
-    if columns := [key for key in counts.levels if reads_column(key, data)]:
-        n_obs = Counts(data, lags=counts.lags, condition_on=counts.condition_on).n_obs
-        if lost := n_obs - counts.n_obs:
-            notes.append(
-                f"A missing {' or '.join(columns)} leaves {lost:,} of {n_obs:,} steps unscored, "
-                "for every model."
-            )
-    if counts.order < 2 or n_obs >= KEPT_BY_LAST_LAG * data.state_counts[:-1].sum():
-        return notes
-    most = Counts(data, 1).n_obs
-    if n_obs < KEPT_BY_LAST_LAG * most:
-        cause = f"Lag {counts.order}" if counts.order >= counts.condition_on else "condition_on"
-        notes.append(
-            f"{cause} costs this comparison {1 - n_obs / most:.0%} of its observations: "
-            f"{n_obs:,} are scored, of {most:,} at order 1."
-        )
-    return notes

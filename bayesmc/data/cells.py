@@ -20,18 +20,23 @@ class Cells(NamedTuple):
     target: Ints  # [cell]
     occurrences: Ints  # [cell]
     weight: Any  # [cell], the same under any survey weights
+    unscored: Ints | None = None  # as in `Counts`
 
     @classmethod
     def of(cls, counts: Counts) -> Self:
-        return cls(counts.contexts, counts.row, counts.target, counts.count, counts.weight)
+        return cls(
+            counts.contexts, counts.row, counts.target, counts.count, counts.weight, counts.unscored
+        )
 
     @classmethod
-    def gather(cls, cells: Ints, counts: Counts) -> tuple[Self, Ints]:
+    def gather(cls, cells: Ints, counts: Counts, unscored: Ints | None) -> tuple[Self, Ints]:
         """Merge and sort `counts` that are recoded as `cells` [n, key + 1]; and each place [n]."""
         distinct, place = distinct_rows(cells)
         contexts, row = distinct_rows(distinct[:, :-1])
-        merged = (np.bincount(place, n).astype(n.dtype) for n in (counts.count, counts.weight))
-        return cls(contexts, row, distinct[:, -1], *merged), place
+        count, weight = (
+            np.bincount(place, n).astype(n.dtype) for n in (counts.count, counts.weight)
+        )
+        return cls(contexts, row, distinct[:, -1], count, weight, unscored), place
 
     def are(self, counts: Counts) -> bool:
         """Whether these are the very cells of `counts`, which then need no looking up."""
@@ -40,7 +45,7 @@ class Cells(NamedTuple):
     def select(self, chosen: Bools) -> "Cells":
         """The cells of the `chosen` [context] contexts."""
         kept, row = chosen[self.row], (np.cumsum(chosen) - 1)[self.row]
-        return Cells(self.contexts[chosen], row[kept], *self._at(kept))
+        return Cells(self.contexts[chosen], row[kept], *self._at(kept), self.unscored)
 
     def _at(self, cells: Any) -> tuple[Ints, Ints, Any]:
         return self.target[cells], self.occurrences[cells], self.weight[cells]

@@ -14,9 +14,25 @@ from bayesmc.data.calendar import Calendar
 from bayesmc.data.encoding import Labels
 from bayesmc.data.packing import Packing, RowIndex, distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences, copies_of
-from bayesmc.data.states import StateSpace, label_index, listing, merged_labels, plain, translate
+from bayesmc.data.states import (
+    MISSING,
+    StateSpace,
+    label_index,
+    listing,
+    merged_labels,
+    plain,
+    translate,
+)
 from bayesmc.data.tally import tally
-from bayesmc.data.windows import SEQUENCE, STEP, Key, Windows, lags_from, ordered_keys
+from bayesmc.data.windows import (
+    SEQUENCE,
+    STEP,
+    Key,
+    Windows,
+    lags_from,
+    opening_length,
+    ordered_keys,
+)
 from bayesmc.errors import InputError
 
 type Levels = Mapping[str, Labels]
@@ -49,6 +65,8 @@ class Counts:
         Each cell's context, next state and count, sorted by context and next state.
     survey_weight : float [cell] or None
         The sum of each cell's survey weights, as they were given.
+    unscored : int [position, grouping + 1] or None
+        For a model that reads sequences in order, the positions that have no cell.
 
     Examples
     --------
@@ -68,6 +86,7 @@ class Counts:
     target: Ints
     count: Ints
     survey_weight: Floats | None = None
+    unscored: Ints | None = None
     condition_on: int
     boundaries: BoundaryCounts
     calendar: Calendar
@@ -95,6 +114,7 @@ class Counts:
             self.survey_weight = tally(windows, packing, data.weights * copies_of(data))[1]
         self._set_cells(packing.unpack(cells))
         self.boundaries, self.calendar = BoundaryCounts.count(windows), data.calendar
+        self.unscored = windows.unscored()
 
     @classmethod
     def from_cells(
@@ -109,6 +129,7 @@ class Counts:
         boundaries: BoundaryCounts | None = None,
         calendar: Calendar | None = None,
         survey_weight: Floats | None = None,
+        unscored: Ints | None = None,
     ) -> Self:
         """Make counts from integer codes, in any order and with repeats.
 
@@ -118,7 +139,7 @@ class Counts:
             int [cell, key + 1]: Each context, and its next state last.
         count
             int [cell]: How often each occurs.
-        space, keys, levels, condition_on, boundaries, calendar, survey_weight
+        space, keys, levels, condition_on, boundaries, calendar, survey_weight, unscored
             The attributes of those names.
 
         Returns
@@ -143,7 +164,7 @@ class Counts:
         made._set_cells(packing.unpack(distinct))
         totals = np.bincount(made.target, made.count, len(space)).astype(np.int64)
         made.boundaries = boundaries or BoundaryCounts.unknown(totals)
-        made.calendar = calendar or Calendar()
+        made.calendar, made.unscored = calendar or Calendar(), unscored
         return made
 
     def _packing(self) -> Packing:
@@ -157,7 +178,7 @@ class Counts:
 
     def _with_cells(self, cells: Ints, amounts: Callable[[Any], Any], **changes: Any) -> Self:
         """Other `cells`. `amounts` gives their counts from these, and their weights likewise."""
-        names = ("space", "keys", "levels", "condition_on", "boundaries", "calendar")
+        names = ("space", "keys", "levels", "condition_on", "boundaries", "calendar", "unscored")
         kept = {name: getattr(self, name) for name in names}
         if self.survey_weight is not None:
             kept["survey_weight"] = amounts(self.survey_weight)
@@ -206,7 +227,7 @@ class Counts:
     @cached_property
     def bounds(self) -> Ints:
         """Where each context's cells begin [context + 1]."""
-        return np.concatenate([[0], np.cumsum(np.bincount(self.row))])
+        return np.concatenate([[0], np.cumsum(np.bincount(self.row, minlength=len(self.contexts)))])
 
     @property
     def cells(self) -> Ints:
@@ -324,7 +345,20 @@ class Counts:
         kept = self.contexts[:, [self.keys.index(key) for key in keys]]
         cells, place = distinct_rows(np.column_stack([kept[self.row], self.target]))
         levels = {key: self.levels[key] for key in keys if isinstance(key, str)}
-        return self._with_cells(cells, partial(np.bincount, place), keys=keys, levels=levels), place
+        unscored = None
+        if STEP in keys and self.unscored is not None:
+            unscored = self.unscored[:, [*map(self.keys.index, levels), -1]]
+        made = self._with_cells(
+            cells, partial(np.bincount, place), keys=keys, levels=levels, unscored=unscored
+        )
+        has_empty_rows = not np.diff(self.bounds).all()
+        return made._with_contexts(distinct_rows(kept)[0]) if has_empty_rows else made, place
+
+    def _with_contexts(self, contexts: Ints) -> Self:
+        """With a row for each of the sorted `contexts`, of which some may have no cell."""
+        made = self._with_cells(self.cells, np.copy)
+        made.contexts, made.row = contexts, RowIndex(contexts).find(self.contexts)[self.row]
+        return made
 
     def select(self, chosen: Bools) -> Self:
         """Keep some of the cells.
@@ -384,6 +418,16 @@ class Counts:
         >>> Counts("bc", 1).recoded_cells(Counts("abc", 1).space, {}).tolist()
         [[1, 2]]
         """
+        return self._recoded(self.cells, self.keys, space, levels)
+
+    def _recoded_unscored(self, space: StateSpace, levels: Levels) -> Ints | None:
+        if self.unscored is None:
+            return None
+        return self._recoded(self.unscored, self.keys[: len(self.levels)], space, levels)
+
+    def _recoded(
+        self, rows: Ints, keys: tuple[Key, ...], space: StateSpace, levels: Levels
+    ) -> Ints:
         seen = self.boundaries.totals > 0
         seen[self.target] = True
         for place, key in enumerate(self.keys):
@@ -391,10 +435,12 @@ class Counts:
                 seen[self.contexts[:, place]] = True
         states = space.encode(s if n else None for s, n in zip(self.states, seen, strict=True))
         columns = []
-        for key, column in zip((*self.keys, 0), self.cells.T, strict=True):
-            if isinstance(key, str):
+        for key, column in zip((*keys, 0), rows.T, strict=True):
+            if key == STEP:
+                columns.append(column)
+            elif isinstance(key, str):
                 new_codes = label_index(levels[key]).get_indexer(label_index(self.levels[key]))
-                columns.append(new_codes[column])
+                columns.append(np.append(new_codes, MISSING)[column])
             else:
                 columns.append(translate(column, states, len(space)))
         return np.column_stack(columns)
@@ -427,6 +473,8 @@ class Counts:
             part.boundaries.recoded(space.encode(part.states), len(space)) for part in (self, other)
         ]
         surveyed = [part.survey_weight for part in (self, other) if part.survey_weight is not None]
+        both = (part._recoded_unscored(space, levels) for part in (self, other))
+        unscored = [rows for rows in both if rows is not None]
         return self.from_cells(
             np.concatenate(cells),
             np.append(self.count, other.count),
@@ -437,6 +485,7 @@ class Counts:
             boundaries=boundaries[0] + boundaries[1],
             calendar=self.calendar,
             survey_weight=np.concatenate(surveyed) if surveyed else None,
+            unscored=np.concatenate(unscored) if unscored else None,
         )
 
     def __radd__(self, other: object) -> Self:
@@ -581,6 +630,11 @@ def counts_to_score(
             raise InputError(
                 f"The data are too short: the longest sequence has {longest} values, and the "
                 f"first {counts.condition_on} are conditioned on. Lower the order or condition_on."
+            )
+        if (length := max(map(opening_length, keys), default=0)) > 1:
+            raise InputError(
+                f"No position can be scored: a sum over gaps begins after {length} known states in "
+                "a row, and no sequence has those and a later one. Try a lower order."
             )
         raise InputError(
             "No position can be scored: each is missing, or needs a lag or a group that is "

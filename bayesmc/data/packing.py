@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesmc.arrays import Bools, Ints, code_type
+from bayesmc.arrays import Bools, Ints, code_type, ranges
 
 type Keys = NDArray[Any]
 
@@ -133,3 +133,28 @@ class RowIndex:
         if rows.size and (rows.min() < 0 or (rows.max(axis=0) >= self.sizes).any()):
             found &= ((rows >= 0) & (rows < self.sizes)).all(axis=1)
         return np.where(found, places, -1)
+
+
+def distinct_runs(columns: list[Ints], starts: Ints) -> tuple[Ints, Ints]:
+    """Of the runs of rows that begin at `starts` [run]: the first of each kind, and each's kind.
+
+    Codes are -1 or more. A random 64-bit sum tells a million runs apart but once in 10⁷.
+    """
+    rng, n = np.random.default_rng(0), len(columns[0])
+
+    def hashed(codes: Ints) -> Ints:
+        return rng.integers(2**64, size=int(codes.max()) + 2, dtype=np.uint64)[codes]
+
+    depths = np.arange(n) - starts.repeat(np.diff(starts, append=n))
+    sums = np.add.reduceat(np.sum([*map(hashed, columns)], axis=0) * hashed(depths), starts)
+    return np.unique(sums, return_index=True, return_inverse=True)[1:]
+
+
+def every_filling(rows: Ints, blank: int, n_codes: int) -> tuple[Ints, Ints]:
+    """`rows` with every code at each `blank`, the last the fastest; and how many each gives."""
+    sizes = n_codes ** (rows == blank).sum(axis=1)
+    filled, digits = rows.repeat(sizes, axis=0), ranges(np.zeros_like(sizes), sizes)
+    for column in np.flatnonzero((rows == blank).any(axis=0))[::-1]:
+        is_blank = np.flatnonzero(filled[:, column] == blank)
+        digits[is_blank], filled[is_blank, column] = np.divmod(digits[is_blank], n_codes)
+    return filled, sizes

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesmc.arrays import Bools, Ints, blocks, ranges
+from bayesmc.arrays import Bools, Ints, blocks, carried, ranges
 from bayesmc.data.calendar import Calendar
 from bayesmc.data.durations import durations
 from bayesmc.data.encoding import Labels, factorize_column
@@ -62,11 +63,23 @@ def period_length(key: Key) -> int:
     return int(found[1]) if found else 0
 
 
+def opening_key(length: int) -> str:
+    """The key that scores every known state after a sequence's first `length` in a row."""
+    return f"<opening {length}>"
+
+
+def opening_length(key: Key) -> int:
+    """The length that such a key stands for; 0 for any other key."""
+    found = re.fullmatch(r"<opening (\d+)>", str(key))
+    return int(found[1]) if found else 0
+
+
 def reads_column(key: Key, data: Sequences | None = None) -> bool:
     """Whether `key` is a column. One of `data` wins over the position or the duration."""
     if key in (POSITION, DURATION):
         return data is not None and data.has_column(str(key))
-    return isinstance(key, str) and key not in (SEQUENCE, STEP) and not period_length(key)
+    is_built_in = key in (SEQUENCE, STEP) or period_length(key) or opening_length(key)
+    return isinstance(key, str) and not is_built_in
 
 
 def is_read_at_start(grouping: str, calendar: Calendar) -> bool:
@@ -90,7 +103,8 @@ class Windows:
     before the sequence reads the marker.
 
     A column that changes in time is read where the step starts, and at a sequence's first position
-    from that position. The calendar and lead(x) are read at the step being predicted.
+    from that position. The calendar and lead(x) are read at the step being predicted. Under an
+    `opening_key`, a column keeps its value across a gap.
     """
 
     def __init__(
@@ -101,12 +115,13 @@ class Windows:
         where: Bools | None = None,
     ) -> None:
         self.data, self.keys, self.where = data, keys, where
-        self.order = max((key for key in keys if isinstance(key, int)), default=0)
+        self.opening = max(map(opening_length, keys), default=0)
+        self.order = max([self.opening, *(key for key in keys if isinstance(key, int))])
         self._columns = [str(key) for key in keys if reads_column(key, data)]
         if POSITION in keys and POSITION not in self._columns:
             require_whole_holes(data, "The position")
         if STEP in keys:
-            require_whole_holes(data, "A hidden chain")
+            require_whole_holes(data, "A sum over gaps" if self.opening else "A hidden chain")
         if self.order > data.longest_hole:
             require_whole_holes(data, f"Lag {self.order:,}")
         asked = 0 if condition_on is None else whole_number("condition_on", condition_on)
@@ -115,8 +130,14 @@ class Windows:
         self._codes: dict[str, Ints] = {}
         for key in keys:
             if isinstance(key, str) and key in self._columns:
-                values = (data.per_position | data.per_sequence)[data.column_name(column_of(key))]
-                self._codes[key], self.levels[key] = factorize_column(values)
+                name = data.column_name(column_of(key))
+                codes, self.levels[key] = factorize_column(
+                    (data.per_position | data.per_sequence)[name]
+                )
+                is_carried = self.opening and name not in data.per_sequence
+                self._codes[key] = carried(codes, data.offsets) if is_carried else codes
+            elif opening_length(key):
+                self.levels[str(key)] = range(1)
             elif key == DURATION:
                 self._codes[DURATION] = durations(data.codes, data.offsets)
                 self.levels[DURATION] = range(int(self._codes[DURATION].max(initial=0)) + 1)
@@ -143,6 +164,35 @@ class Windows:
         table = np.concatenate(rows, axis=1).T
         return np.concatenate(positions), table[:, :-1], table[:, -1]
 
+    def unscored(self) -> Ints | None:
+        """Where counts keep their order: the groupings and the state [n, column] of the rest.
+
+        The state is given only in an opening.
+        """
+        names = [key for key in self.keys if isinstance(key, str)]
+        if STEP not in names:
+            return None
+        rows = []
+        for part, columns, skip in self.blocks():
+            kept = np.flatnonzero(skip & (columns[names.index(STEP)] >= -self.opening))
+            ahead = self._first_scorable[self.data.owners(part)[kept]] - (kept + part.start)
+            states = np.where((ahead > 0) & (ahead <= self.opening), columns[-1][kept], MISSING)
+            rows.append(np.column_stack([*(c[kept] for c in columns[: len(names)]), states]))
+        return np.concatenate(rows).astype(np.int32)
+
+    @cached_property
+    def _first_scorable(self) -> Ints:
+        """The first position [sequence] that follows a whole opening, or else the end."""
+        data, whole = self.data, slice(0, len(self.data.codes))
+        positions, starts = np.arange(whole.stop), data.offsets[:-1].repeat(data.lengths)
+        unknown = np.append(-1, np.maximum.accumulate(np.where(data.codes < 0, positions, -1)))
+        is_ready = unknown[:-1] < np.maximum(positions - self.opening, starts)
+        is_ready &= positions - starts >= min(self.condition_on + data.space.start, whole.stop)
+        for key in self._columns:
+            is_ready &= self._column(key, whole) >= 0
+        ready = np.append(np.flatnonzero(is_ready), whole.stop)
+        return np.minimum(ready[np.searchsorted(ready, data.offsets[:-1])], data.offsets[1:])
+
     def _block(self, part: slice) -> Block:
         columns = [self._column(key, part) for key in self.keys]
         columns.append(self.data.codes[part])
@@ -150,6 +200,8 @@ class Windows:
         for column in columns[:-1]:
             skip |= column < 0
         skip[self._heads(part, self.condition_on + self.data.space.start)] = True
+        if self.opening:
+            skip |= np.arange(part.start, part.stop) < self._first_scorable[self.data.owners(part)]
         if self.where is not None:
             skip |= ~self.where[part]
         return Block(part, columns, skip)
@@ -175,6 +227,8 @@ class Windows:
             return column
         if key == SEQUENCE:
             return data.owners(part)
+        if opening_length(key):
+            return np.zeros(part.stop - part.start, dtype=np.int8)
         if key not in self._columns:
             if key == DURATION:
                 return self._codes[key][part]

@@ -10,6 +10,8 @@ type Step = Callable[[Floats], tuple[Floats, Floats]]
 
 # Starts that end this close in every parameter found the same mode.
 _SAME = 1e-3
+# Modes this close in log density are the same one under other labels.
+SAME_HEIGHT = 0.01
 # A start is dropped if this many more rounds at its present gain would leave it this far behind.
 _ROUNDS_AHEAD, _HOPELESS = 1e4, 30
 # Added to expected counts: it keeps every entry alive, and leaves a row without data uniform.
@@ -76,3 +78,12 @@ def major_modes[Mode](modes: list[tuple[float, Mode]]) -> list[Mode]:
     """Those of `modes`, each with its log density, that hold real mass; the highest first."""
     ordered = sorted(modes, key=lambda pair: -pair[0])
     return [mode for height, mode in ordered if not height < ordered[0][0] - _MINOR]
+
+
+def distinct_modes[Mode](modes: list[tuple[float, Mode]]) -> list[tuple[float, Mode]]:
+    """The best first, and only one of those that are the same under other labels."""
+    kept: list[tuple[float, Mode]] = []
+    for height, point in sorted(modes, key=lambda mode: -mode[0]):
+        if not kept or kept[-1][0] - height > SAME_HEIGHT:
+            kept.append((height, point))
+    return kept

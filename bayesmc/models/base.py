@@ -8,7 +8,7 @@ from bayesmc.arrays import Seed, seed_from
 from bayesmc.data.cells import observed_cells
 from bayesmc.data.counts import Counts, as_sequences_or_counts, counts_to_score
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.windows import Key, lags_from, ordered_keys
+from bayesmc.data.windows import DURATION, SEQUENCE, STEP, Key, lags_from, opening_key, ordered_keys
 from bayesmc.errors import InputError, one_of, whole_number
 from bayesmc.inference.convergence import ConvergenceWarning, Diagnostics
 from bayesmc.inference.draws import Sampling, Values
@@ -17,6 +17,7 @@ from bayesmc.models import registry
 from bayesmc.models.covariates.estimator import CovariateEstimator
 from bayesmc.models.covariates.formula import as_covariates, read_formula
 from bayesmc.models.estimator import Estimator
+from bayesmc.models.gaps.estimator import GapEstimator
 from bayesmc.models.row_prior import RowPrior
 from bayesmc.models.settings import as_text, defaults
 from bayesmc.models.user_values import draws_from
@@ -44,6 +45,8 @@ class Model:
         The next state depends on the last `order` states, or on those at `lags`.
     covariates
         A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
+    gaps
+        "drop" scores a state only if its lags are known. "sum" sums over the missing ones.
 
     Attributes
     ----------
@@ -80,11 +83,18 @@ class Model:
             cls.estimator = Model.estimator  # type: ignore[method-assign]
 
     def __init__(
-        self, order: int | None = None, *, lags: Any = None, covariates: Any = None
+        self,
+        order: int | None = None,
+        *,
+        lags: Any = None,
+        covariates: Any = None,
+        gaps: str = "drop",
     ) -> None:
         self.lags = lags_from(order, lags)
         self.order = max(self.lags, default=0)
         self.covariates = as_covariates(covariates)
+        one_of("gaps", gaps, "drop", "sum")
+        self.gaps = gaps
         if self.covariates:
             self.parameters = self.parameters | {"coefficients": ("move", "term")}
 
@@ -157,6 +167,8 @@ class Model:
         >>> model.estimator(model.count("aabab")).sample_methods
         ('exact', 'nuts')
         """
+        if self.sums_gaps:
+            return GapEstimator(self, counts)
         return (CovariateEstimator if self.covariates else Estimator)(self, counts)
 
     def _priors(self, rows: RowPrior) -> Values:
@@ -168,7 +180,14 @@ class Model:
     @property
     def keys(self) -> tuple[Key, ...]:
         """What the data are counted by: groupings, then lags from the oldest."""
+        if self.sums_gaps:
+            return (SEQUENCE, STEP, opening_key(self.order), *self.groupings)
         return ordered_keys([*self.groupings, *self.lags])
+
+    @property
+    def sums_gaps(self) -> bool:
+        """Whether it has lags, and sums over those that are missing."""
+        return self.gaps == "sum" and bool(self.lags)
 
     @property
     def groupings(self) -> tuple[str, ...]:
@@ -266,6 +285,11 @@ class Model:
         """
         data = as_sequences_or_counts(data)
         check_zeros(self, data)
+        is_built_in = isinstance(data, Sequences) and not data.has_column(DURATION)
+        if self.sums_gaps and DURATION in self.groupings and is_built_in:
+            raise InputError(
+                'A gap hides how long a state has lasted, so duration needs gaps="drop".'
+            )
         return counts_to_score(data, self.keys, condition_on)
 
     def _bind(self, data: Any, condition_on: int | None) -> Estimator:

@@ -60,9 +60,11 @@ class Estimator:
     # Whether the family's `concentration` is the prior of every row.
     takes_concentration: bool = False
     # Below this concentration NUTS is slow, and may diverge.
-    least_for_nuts: ClassVar[float] = LEAST_FOR_NUTS
+    least_for_nuts: float = LEAST_FOR_NUTS
     # What the data chose for the prior; see `scaled`.
     scale: Scale = ()
+    # How any covariates tilt the rows, or the choice among chains.
+    tilt: Any = None
 
     def __init__(self, model: Any, counts: Counts) -> None:
         self.model, self.counts, self.space = model, counts, counts.space
@@ -80,7 +82,12 @@ class Estimator:
 
     def coords(self, dims: Iterable[str]) -> dict[str, Any]:
         """The labels along those of `dims` that are known without PyMC."""
-        return self.context_counts.coords(dims)
+        return self.context_counts.coords(dims := list(dims)) | self._effect_coords(dims)
+
+    def _effect_coords(self, dims: list[str]) -> dict[str, Any]:
+        tilt = self.tilt
+        own = {} if tilt is None else {"move": tilt.move_labels, "term": tilt.design.terms}
+        return {dim: own[dim] for dim in dims if dim in own}
 
     # What a family may add.
 
@@ -362,10 +369,15 @@ class Estimator:
 
     # Structural zeros.
 
+    @property
+    def successions(self) -> Counts:
+        """What shows which states are ever left."""
+        return self.counts
+
     @cached_property
     def moves_once_absorbed(self) -> dict[int, Bools]:
         """What may follow [to_state] each state that the data show to absorb."""
-        return endings.moves_once_absorbed(self.counts)
+        return endings.moves_once_absorbed(self.successions)
 
     @cached_property
     def allowed(self) -> Bools | None:

@@ -46,6 +46,8 @@ class JPD(Model):
         States that are never left; and pairs (from, to) that never occur, or "repeats".
     covariates
         A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
+    gaps
+        "drop" scores a state only if its lags are known. "sum" sums over the missing ones.
 
     Examples
     --------
@@ -65,8 +67,9 @@ class JPD(Model):
         absorbing: Any = (),
         forbidden: Any = (),
         covariates: Any = None,
+        gaps: str = "drop",
     ) -> None:
-        super().__init__(order, lags=lags, covariates=covariates)
+        super().__init__(order, lags=lags, covariates=covariates, gaps=gaps)
         check_lags(self, lags, concentration)
         self.concentration = as_concentration(concentration)
         self.absorbing, self.forbidden = as_zeros(absorbing, forbidden)
@@ -94,7 +97,7 @@ class JPD(Model):
         return {"transition": prior}
 
     def estimator(self, counts: Counts) -> Estimator:
-        if self.covariates:
+        if self.covariates or self.sums_gaps:
             return super().estimator(counts)
         return JPDEstimator(self, counts)
 

@@ -6,18 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesmc.arrays import ALL, DrawIndex, Floats, Ints
 from bayesmc.inference.draws import Draws, Values
 from bayesmc.models.covariates.design import PRIOR_SD
 from bayesmc.models.covariates.latent import relabelled_coefficients
-from bayesmc.models.covariates.predictor import describe_effects, effects_of
-from bayesmc.models.covariates.tilt import Tilt
+from bayesmc.models.covariates.predictor import TiltedPredictor
 from bayesmc.models.estimator import Estimator
 from bayesmc.models.row_predictors import StoredRowsPredictor
 from bayesmc.models.row_prior import RowPrior, Scale
-from bayesmc.results.effects import Effects
 from bayesmc.results.predictor import Predictor
 
 
@@ -33,11 +30,6 @@ class LatentEstimator(Estimator):
     @property
     def chain(self) -> Any:
         """The `MC` that each component or hidden state is."""
-        raise NotImplementedError
-
-    @cached_property
-    def tilt(self) -> Tilt | None:
-        """How any covariates tilt the choice among the chains."""
         raise NotImplementedError
 
     @cached_property
@@ -62,9 +54,7 @@ class LatentEstimator(Estimator):
         return replace(draws, values=draws.values | {"coefficients": coefficients})
 
     def coords(self, dims: Iterable[str]) -> dict[str, Any]:
-        tilt, dims = self.tilt, list(dims)
-        own = {} if tilt is None else {"move": tilt.move_labels, "term": tilt.design.terms}
-        return self.emitter.coords(dims) | {dim: own[dim] for dim in dims if dim in own}
+        return self.emitter.coords(dims := list(dims)) | self._effect_coords(dims)
 
     def check(self) -> None:
         self.emitter.check()
@@ -90,12 +80,12 @@ class LatentEstimator(Estimator):
         return f"{self.row_prior}{effects}"
 
 
-class LatentPredictor(Predictor):
+class LatentPredictor(TiltedPredictor):
     """Each of `n_chains` is a `component` of `transition_probs`, which no covariate changes."""
 
     def __init__(self, estimator: Any, draws: Draws, n_chains: int) -> None:
         super().__init__(estimator, draws)
-        self.tilt, own = estimator.tilt, estimator.emitter.counts
+        own = estimator.emitter.counts
         self.own_columns = [self.context_counts.keys.index(key) for key in own.keys]
         self.emitters = [
             StoredRowsPredictor(estimator, draws.of_component(number), own)
@@ -115,16 +105,5 @@ class LatentPredictor(Predictor):
         share, n = self.emitters[0].prior_share(contexts[:, self.own_columns]), len(self.emitters)
         return share * n / (1 + share * (n - 1))
 
-    def levels(self, grouping: str, labels: pd.Index | None = None) -> Any:
-        tilt = self.tilt
-        if tilt is None or grouping not in tilt.design.numeric_keys - set(self.model.groups):
-            return super().levels(grouping)
-        return tilt.design.cover(grouping, labels)
-
-    def effects(self) -> Effects:
-        if self.tilt is None:
-            return super().effects()
-        return effects_of(self.tilt, self.draws.values["coefficients"])
-
     def describe(self) -> list[str]:
-        return [] if self.tilt is None else [describe_effects(self.draws.values["coefficients"])]
+        return self._describe_effects()

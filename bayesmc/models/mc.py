@@ -10,6 +10,7 @@ from bayesmc.arrays import normalised
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
 from bayesmc.data.packing import distinct_rows
+from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError, one_of
 from bayesmc.inference.draws import Draws, Sampling, Values
 from bayesmc.inference.formula import Contexts, LagTerms
@@ -55,6 +56,8 @@ class MC(Model):
         `concentration` is then the prior of the shared rows.
     covariates
         A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
+    gaps
+        "drop" scores a state only if its lags are known. "sum" sums over the missing ones.
 
     Examples
     --------
@@ -78,8 +81,9 @@ class MC(Model):
         by: Any = (),
         pooling: str | None = None,
         covariates: Any = None,
+        gaps: str = "drop",
     ) -> None:
-        super().__init__(order, lags=lags, covariates=covariates)
+        super().__init__(order, lags=lags, covariates=covariates, gaps=gaps)
         check_lags(self, lags, concentration, least=0)
         self.concentration = as_concentration(concentration, learnable=True)
         self.absorbing, self.forbidden = as_zeros(absorbing, forbidden)
@@ -92,6 +96,8 @@ class MC(Model):
         self._learns_prior = pooling == "partial" or self.concentration == "learn"
         if self._learns_prior and self.covariates:
             raise InputError('Covariates go with a fixed prior: leave out "learn" and "partial".')
+        if self.sums_gaps and (self._learns_prior or SEQUENCE in self.groups):
+            raise InputError('gaps="sum" does not go with "learn", "partial" or by="sequence".')
 
     def build(self, data: Any) -> "pm.Model":
         import pymc as pm
@@ -121,7 +127,7 @@ class MC(Model):
         return LagTerms("sum", transition[..., None, :, :], own_row[:, None])
 
     def estimator(self, counts: Counts) -> Estimator:
-        if self.covariates:
+        if self.covariates or self.sums_gaps:
             return super().estimator(counts)
         if self._learns_prior:
             return HierarchyEstimator(self, counts, self._parent_levels)

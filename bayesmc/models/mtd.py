@@ -41,6 +41,8 @@ class MTD(Model):
         model has a MAP and no posterior.
     covariates
         A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
+    gaps
+        "drop" scores a state only if its lags are known. "sum" sums over the missing ones.
 
     Examples
     --------
@@ -60,8 +62,9 @@ class MTD(Model):
         sparse: bool = False,
         negative_weights: bool = False,
         covariates: Any = None,
+        gaps: str = "drop",
     ) -> None:
-        super().__init__(order, lags=lags, covariates=covariates)
+        super().__init__(order, lags=lags, covariates=covariates, gaps=gaps)
         check_lags(self, lags, concentration, weight_concentration)
         self.concentration = as_concentration(concentration)
         self.weight_concentration = as_weight_concentration(weight_concentration)
@@ -75,6 +78,8 @@ class MTD(Model):
             )
         if self.negative_weights and self.covariates:
             raise InputError("Covariates tilt probabilities, and do not go with negative_weights.")
+        if self.negative_weights and self.sums_gaps:
+            raise InputError('gaps="sum" does not go with negative_weights.')
 
     def build(self, data: "Observations") -> "pm.Model":
         import pymc as pm
@@ -98,6 +103,6 @@ class MTD(Model):
         }
 
     def estimator(self, counts: Counts) -> Estimator:
-        if self.covariates:
+        if self.covariates or self.sums_gaps:
             return super().estimator(counts)
         return (SignedMTDEstimator if self.negative_weights else MTDEstimator)(self, counts)

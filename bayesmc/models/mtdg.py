@@ -40,6 +40,8 @@ class MTDg(Model):
         As for `MTD`.
     covariates
         A formula such as "male + log(duration)", whose terms tilt the next-state probabilities.
+    gaps
+        "drop" scores a state only if its lags are known. "sum" sums over the missing ones.
 
     Examples
     --------
@@ -57,8 +59,9 @@ class MTDg(Model):
         concentration: Any = None,
         weight_concentration: Any = 1.0,
         covariates: Any = None,
+        gaps: str = "drop",
     ) -> None:
-        super().__init__(order, lags=lags, covariates=covariates)
+        super().__init__(order, lags=lags, covariates=covariates, gaps=gaps)
         check_lags(self, lags, concentration, weight_concentration)
         self.concentration = as_concentration(concentration)
         self.weight_concentration = as_weight_concentration(weight_concentration)
@@ -87,6 +90,6 @@ class MTDg(Model):
         }
 
     def estimator(self, counts: Counts) -> Estimator:
-        if self.covariates:
+        if self.covariates or self.sums_gaps:
             return super().estimator(counts)
         return MTDgEstimator(self, counts)

@@ -160,6 +160,21 @@ def cell_log_probs(terms: LagTerms, context: Ints, target: Ints) -> Any:
     return _PRODUCT(terms.table, *data)
 
 
+def observe_in_order(table: Any, logp: Any, random: Any, observed: Ints) -> None:
+    """Add `state`, whose terms depend on one another and on a `table` [row, column]."""
+    pm.modelcontext(None).add_coord("observation", np.arange(len(observed)))
+    pm.CustomDist(
+        "state",
+        table,
+        logp=logp,
+        random=random,
+        signature="(row,column)->()",
+        dtype="int64",
+        observed=observed,
+        dims="observation",
+    )
+
+
 def with_zeros(name: str, rows: Any, allowed: Bools | None, dims: tuple[str, ...]) -> Any:
     """Add the Dirichlet distribution `rows` to the current model, with 0 where not `allowed`.
 

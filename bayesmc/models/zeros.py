@@ -75,6 +75,8 @@ def check_zeros(model: HasZeros, data: Sequences | Counts) -> None:
         )
 
     if isinstance(data, Counts):
+        if 1 not in data.lags:  # A sum over gaps makes its own check.
+            return
         pairs = data.project((1,))[0]
         sources = pairs.contexts[pairs.row, 0]
         for cell in np.flatnonzero(~allowed[space.from_index(sources), pairs.target])[:1]:

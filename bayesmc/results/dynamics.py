@@ -33,6 +33,7 @@ from bayesmc.data.windows import (
     Windows,
     column_of,
     is_read_at_start,
+    opening_length,
     period_length,
 )
 from bayesmc.errors import InputError, whole_number
@@ -320,7 +321,9 @@ class FittedDynamics(Dynamics):
             copies = data.expanded()
             firsts = copies.offsets[np.cumsum(data.frequency) - data.frequency]
             return self.group_codes(copies, grouping, fitted)[ranges(firsts, data.lengths)]
-        windows = Windows(sequences_like(data, self.predictor.counts), (grouping,))
+        # A column crosses a gap as it did in the fit.
+        keys = (grouping, *filter(opening_length, self.predictor.model.keys))
+        windows = Windows(sequences_like(data, self.predictor.counts), keys)
         levels = levels_for(self.predictor, windows.levels, data, fitted)[grouping]
         new_codes = label_index(levels).get_indexer(label_index(windows.levels[grouping]))
         own_codes = np.concatenate([block.columns[0] for block in windows.blocks()])
@@ -344,19 +347,19 @@ class FittedDynamics(Dynamics):
         return self.predictor.prior_share(contexts)
 
     def never_left(self, groups: Ints) -> Bools:
-        counts, n_lags = self.predictor.counts, len(self.lags)
-        if not n_lags:
+        counts = self.predictor.estimator.successions
+        if not (n_lags := len(counts.lags)):
             return super().never_left(groups)
         cells = counts.cells
         if not (self.predictor.learns_prior or self.predictor.pools_groups):
             for name, code in zip(self.predictor.model.groups, groups, strict=False):
                 cells = cells[cells[:, counts.keys.index(name)] == code]
         left = np.zeros(len(self.space), dtype=bool)
-        lags, columns = (*self.lags[::-1], 0), cells.T[-n_lags - 1 :]
+        lags, columns = (*counts.lags[::-1], 0), cells.T[-n_lags - 1 :]
         for k in range(n_lags):
             if lags[k] - lags[k + 1] == 1:
                 left[columns[k][columns[k] != columns[k + 1]]] = True
-        if self.lags[0] > 1:
+        if counts.lags[0] > 1:
             left[columns[-2]] = True
         return ~left
 

@@ -105,9 +105,9 @@ class Predictor(ABC):
 
     def mixed_probs(self, contexts: Ints, draws: DrawIndex = ALL) -> Floats:
         """`transition_probs`, averaged over the components by who is in each context."""
-        if self.component_weights.shape[1] == 1:
-            return self.transition_probs(contexts, draws)
         weights = self.weights_in(contexts[:, : len(self.model.groupings)], draws)
+        if weights.shape[2] == 1:
+            return self.transition_probs(contexts, draws)
         joint = log(weights).transpose(2, 0, 1) + self.log_visits(contexts)[:, None]
         shares = softmax(joint, axis=0)[..., None]
         return np.sum(
@@ -128,12 +128,17 @@ class Predictor(ABC):
         """What predicts from a context that holds only `lags`, and if `pooled` no group."""
         keys = ordered_keys([*(() if pooled else self.model.groupings), *lags])
         if keys not in self._shortened:
-            counts = self.counts.project(keys)[0]
+            counts = self._steps_made.project(keys)[0]
             if self.estimator.has_default_prior and not counts.levels:
                 counts = with_opening_steps(counts)
             draws = Draws("exact", self.shape, seed=self.draws.seed + 1)
             self._shortened[keys] = self.estimator.shorter_predictor(counts, draws)
         return self._shortened[keys]
+
+    @property
+    def _steps_made(self) -> Counts:
+        """What a shorter context is learnt from."""
+        return self.counts
 
     def without_covariates(self, contexts: Ints) -> tuple["Predictor", Ints]:
         """What gives the rows that covariates tilt, and its part of `contexts` [n, key]."""

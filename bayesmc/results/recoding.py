@@ -37,10 +37,13 @@ def recode(
         column, cells = counts.keys.index(SEQUENCE), cells.astype(np.int64)
         numbers = len(predictor.counts.levels[SEQUENCE]) + counts.cells[:, column].astype(np.int64)
         cells[:, column] = np.where(cells[:, column] < 0, numbers, cells[:, column])
+    unscored = counts._recoded_unscored(predictor.space, levels)
     for column, key in enumerate(predictor.model.keys):
         if chosen and key in chosen:
             cells = np.insert(cells.astype(np.int64), column, chosen[key], axis=1)
-    return Cells.gather(cells, counts)
+            if unscored is not None:
+                unscored = np.insert(unscored, column, chosen[key], axis=1)
+    return Cells.gather(cells, counts, unscored)
 
 
 def checked_cells(

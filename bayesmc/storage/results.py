@@ -34,7 +34,7 @@ from bayesmc.storage.archive import Group
 
 type Record = dict[str, Any]
 
-_COUNTS = ("keys", "levels", "condition_on", "count", "survey_weight")
+_COUNTS = ("keys", "levels", "condition_on", "count", "survey_weight", "unscored")
 _BOUNDARIES = (
     "openings",
     "opening_counts",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 from hashlib import sha256
+from importlib import import_module
 from inspect import getsource
 from typing import Any
 
@@ -11,7 +12,7 @@ from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
-from bayesmc.jit import jit
+from bayesmc.jit import jitted
 
 type Loop = Callable[..., Any]
 
@@ -30,7 +31,7 @@ class Kernel(Op):
         self.loop, self.gradient, self.ndims = loop, gradient, ndims
 
     def __str__(self) -> str:
-        """Compiled code is cached under this text, so it changes when a loop does."""
+        """Compiled code is cached under this text, which changes with a loop or what it calls."""
         return "_".join(map(_versioned_name, filter(None, [self.loop, self.gradient])))
 
     def make_node(self, *inputs: Any) -> Apply:
@@ -38,7 +39,7 @@ class Kernel(Op):
         return Apply(self, [pt.as_tensor(value) for value in inputs], outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], storage: Any) -> None:
-        results = _jitted(self.loop)(*inputs)
+        results = jitted(self.loop)(*inputs)
         for place, result in zip(storage, results if storage[1:] else [results], strict=True):
             place[0] = result
 
@@ -56,12 +57,10 @@ class Kernel(Op):
 
 @cache
 def _versioned_name(loop: Loop) -> str:
-    return f"{loop.__name__}_{sha256(getsource(loop).encode()).hexdigest()[:16]}"
-
-
-@cache
-def _jitted(loop: Loop) -> Loop:
-    return jit(error_model="numpy")(loop)
+    called = (loop.__globals__.get(name) for name in loop.__code__.co_names)
+    modules = [import_module(each.__module__) for each in called if hasattr(each, "py_func")]
+    source = getsource(loop) + "".join(map(getsource, modules))
+    return f"{loop.__name__}_{sha256(source.encode()).hexdigest()[:16]}"
 
 
 @register_funcify_and_cache_key(Kernel)

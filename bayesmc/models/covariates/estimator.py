@@ -1,15 +1,13 @@
 """How a model with covariates is fitted and sampled."""
 
-from collections.abc import Iterable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesmc.arrays import Bools, check_size
+from bayesmc.arrays import check_size
 from bayesmc.data.counts import Counts
 from bayesmc.errors import InputError
-from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.inference.draws import Draws, Sampling
 from bayesmc.inference.formula import Contexts, as_terms
 from bayesmc.models.covariates.design import PRIOR_SD, Design
 from bayesmc.models.covariates.formula import read_formula
@@ -17,7 +15,8 @@ from bayesmc.models.covariates.modes import product_mode, sum_mode
 from bayesmc.models.covariates.predictor import CovariatePredictor
 from bayesmc.models.covariates.tilt import Tilt
 from bayesmc.models.estimator import Estimator, Modes, Observed
-from bayesmc.models.row_prior import RowPrior, Scale
+from bayesmc.models.row_prior import Scale
+from bayesmc.models.wrapper import WrapperEstimator
 from bayesmc.results.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -29,69 +28,32 @@ MAX_WORK = 2 * 10**7
 _STARTS = 3
 
 
-class CovariateEstimator(Estimator):
+class CovariateEstimator(WrapperEstimator):
     """The `base` estimator of the family alone holds its priors, and gives the starts.
 
     `scale` opens with the coefficients' prior standard deviation, and goes on as that of `base`.
     """
 
     n_random_starts = 1
+    tilt: Tilt
 
     def __init__(self, model: Any, counts: Counts) -> None:
-        super().__init__(model, counts)
         alone = model.replace(covariates=None)
         self.tilt = Tilt(Design(read_formula(model.covariates), counts), counts, alone.keys)
-        self.base = alone.estimator(self.tilt.own_counts)
-        self.knows_prior, self.takes_concentration = (
-            self.base.knows_prior,
-            self.base.takes_concentration,
-        )
-        self.fit_methods = Estimator.fit_methods if self.knows_prior else {"pymc": ()}
+        super().__init__(model, counts, alone.estimator(self.tilt.own_counts))
 
     def scaled(self, scale: Scale | None = None) -> Estimator:
         if scale is not None and not scale:
             return self
-        made = self._copy()
-        made.base = self.base.scaled(scale and scale[1:])
-        made.scale = (scale[0] if scale else PRIOR_SD, *made.base.scale)
-        return made
-
-    def _copy(self) -> "CovariateEstimator":
-        """Without what was worked out for one prior."""
-        made = object.__new__(CovariateEstimator)
-        vars(made).update(
-            {name: v for name, v in vars(self).items() if name not in ("priors", "allowed")}
-        )
-        return made
-
-    @property
-    def row_prior(self) -> RowPrior:
-        return self.base.row_prior
-
-    @cached_property
-    def priors(self) -> Values:
-        """A prior that is scaled to the data stays within what NUTS can sample."""
-        priors = self.base.priors
-        if not self.base.scale:
-            return priors
-        rows = priors["transition"]
-        return priors | {"transition": rows.clip(self.base.least_for_nuts) * (rows > 0)}
+        base = self.base.scaled(scale and scale[1:])
+        return self._around(base, (scale[0] if scale else PRIOR_SD, *base.scale))
 
     def describe_prior(self) -> str:
-        is_raised = (
-            bool(self.base.scale)
-            and (self.priors["transition"] > self.base.priors["transition"]).any()
-        )
-        least = f", and at least {self.base.least_for_nuts:g}" if is_raised else ""
-        return f"{self.base.describe_prior()}{least}; normal coefficients with sd {self.prior_sd:g}"
+        return f"{super().describe_prior()}; normal coefficients with sd {self.prior_sd:g}"
 
     @property
-    def moves_once_absorbed(self) -> dict[int, Bools]:
-        return self.base.moves_once_absorbed
-
-    def coords(self, dims: Iterable[str]) -> dict[str, Any]:
-        own = {"move": self.tilt.move_labels, "term": self.tilt.design.terms}
-        return self.base.coords(dims := list(dims)) | {dim: own[dim] for dim in dims if dim in own}
+    def successions(self) -> Counts:
+        return self.base.counts
 
     def check(self) -> None:
         self.base.check()
@@ -110,7 +72,7 @@ class CovariateEstimator(Estimator):
                 f"takes at most {MAX_WORK:,}. Use fit, or round the covariates, so that more steps "
                 "share their values."
             )
-        self.base.check_sampling(method, sampling)
+        super().check_sampling(method, sampling)
 
     @property
     def work(self) -> int:
@@ -125,7 +87,7 @@ class CovariateEstimator(Estimator):
             return [(height, mode | at_zero) for height, mode in self.base.modes(extra)]
         if "weights" in self.priors:
             starts = [mode for _, mode in self.base.modes(extra)[:_STARTS]]
-            found = [sum_mode(tilt, self.priors, extra, start, ridge) for start in starts]
+            found = [sum_mode(self, start, extra) for start in starts]
             return sorted(found, key=lambda pair: -pair[0])
         contexts, start = Contexts(own, own.contexts), self.base.modes(1.0)[0][1]
         terms = as_terms(self.model.formula(np, contexts, **start), contexts)
@@ -148,4 +110,5 @@ class CovariateEstimator(Estimator):
         if convention == "free":
             n_moves[:] = self.space.n_to - 1 if self.moves is None else self.moves.sum(axis=1) - 1
         own = self.base.n_params(predictor.base, convention)
+        assert own is not None
         return own + int(n_moves @ tilt.varies.sum(axis=1))

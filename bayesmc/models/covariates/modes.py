@@ -1,12 +1,14 @@
 """The maxima of a family with covariates, from those of the family alone."""
 
+from typing import Any
+
 import numpy as np
 
-from bayesmc.arrays import Floats, normalised
+from bayesmc.arrays import Floats
 from bayesmc.inference.draws import Values
-from bayesmc.inference.formula import Contexts, LagTerms, one_hot
+from bayesmc.inference.formula import LagTerms
 from bayesmc.inference.logistic import FIXED
-from bayesmc.inference.squares import climb_squares
+from bayesmc.models.climb import climb_rows
 from bayesmc.models.covariates.tilt import Tilt
 from bayesmc.models.log_linear import Regressors, log_linear_mode
 
@@ -33,38 +35,22 @@ def product_mode(
     return {"transition": rows.reshape(prior.shape), "coefficients": coefficients}
 
 
-def sum_mode(
-    tilt: Tilt, priors: Values, extra: float, start: Values, ridge: float
-) -> tuple[float, Values]:
+def sum_mode(estimator: Any, start: Values, extra: float) -> tuple[float, Values]:
     """The maximum above `start` of a weighted sum of lags, with its log density."""
-    from bayesmc.jit import jit
+    from bayesmc.jit import jitted
     from bayesmc.models.covariates.kernels import log_normaliser
 
-    own, normaliser = tilt.own_counts, jit(error_model="numpy")(log_normaliser)
-    design = one_hot(Contexts(own, own.contexts).lagged, own.space.n_from)
-    gather, observed, shape = design.T.tocsr(), own.dense(), start["transition"].shape
+    tilt, normaliser = estimator.tilt, jitted(log_normaliser)
+    observed = tilt.own_counts.dense()
 
-    def log_likelihood(values: Values) -> tuple[float, Values]:
-        rows, weights, coefficients = values.values()
-        table = weights[:, None, None] * rows
-        probs = design @ table.reshape(-1, shape[-1])
-        total, slope = normaliser(np.append(probs, coefficients), *tilt.layout.values())
-        value = (observed * np.log(probs)).sum() + (tilt.observed * coefficients).sum() - total[0]
-        d_table = gather @ (observed / probs - slope[: probs.size].reshape(probs.shape))
-        counts = d_table.reshape(table.shape) * table
-        return value, {
-            "transition": counts.reshape(-1, *shape).sum(axis=0),
-            "weights": counts.sum(axis=(1, 2)),
-            "coefficients": tilt.observed - slope[probs.size :].reshape(coefficients.shape),
-        }
+    def likelihood(rows: Floats, coefficients: Floats) -> tuple[float, Floats, Floats]:
+        total, slope = normaliser(np.append(rows, coefficients), *tilt.layout.values())
+        value = (observed * np.log(rows)).sum() + (tilt.observed * coefficients).sum() - total[0]
+        of_rows, of_coefficients = np.split(slope, [rows.size])
+        return (
+            value,
+            observed - rows * of_rows.reshape(rows.shape),
+            tilt.observed - of_coefficients.reshape(coefficients.shape),
+        )
 
-    # No start is on the boundary, which it could not leave.
-    start = {n: normalised(start[n] + 1e-3 / start[n].shape[-1]) for n in ("transition", "weights")}
-    by_lag = (gather @ own.totals).reshape(len(start["weights"]), -1) * start["weights"][:, None]
-    visits = {
-        "transition": by_lag.reshape(-1, *shape[:-1], 1).sum(axis=0),
-        "weights": own.totals.sum(),
-        "coefficients": tilt.totals[tuple(tilt.moves.T)][:, None],
-    }
-    start["coefficients"] = np.zeros(tilt.observed.shape)
-    return climb_squares(log_likelihood, start, visits, priors, extra, ridge)
+    return climb_rows(estimator, tilt.own_counts, likelihood, start, extra)

@@ -15,23 +15,57 @@ from bayesmc.data.windows import ordered_keys
 from bayesmc.inference.draws import Draws
 from bayesmc.models.covariates.curves import curves
 from bayesmc.models.covariates.openings import OpeningRegression
-from bayesmc.models.covariates.tilt import Tilt
+from bayesmc.models.wrapper import WrapperPredictor
 from bayesmc.results.effects import Effects
-from bayesmc.results.predictor import Predictor, Variables
+from bayesmc.results.predictor import Predictor
 
 
-class CovariatePredictor(Predictor):
+class TiltedPredictor(Predictor):
+    """What follows from the estimator's `tilt`, if it has one."""
+
+    @property
+    def tilt(self) -> Any:
+        return self.estimator.tilt
+
+    def levels(self, grouping: str, labels: pd.Index | None = None) -> Any:
+        tilt = self.tilt
+        if tilt is None or grouping not in tilt.design.numeric_keys - set(self.model.groups):
+            return super().levels(grouping)
+        return tilt.design.cover(grouping, labels)
+
+    def effects(self) -> Effects:
+        if (tilt := self.tilt) is None:
+            return super().effects()
+        return Effects(
+            tilt.source_labels,
+            tilt.space.to_labels,
+            tilt.moves,
+            tilt.against,
+            tilt.totals[tuple(tilt.moves.T)],
+            tilt.design.terms,
+            self.draws.values["coefficients"] / tilt.design.unit,
+            tilt.varies[tilt.moves[:, 0]],
+            lambda: curves(tilt),
+        )
+
+    def _describe_effects(self) -> list[str]:
+        if self.tilt is None:
+            return []
+        n_moves, n_terms = self.tilt.observed.shape
+        summary = f"{pluralise(n_terms, 'term')} on each of {pluralise(n_moves, 'move')}"
+        return [f"covariates: {summary}; effects() gives their odds ratios"]
+
+
+class CovariatePredictor(WrapperPredictor, TiltedPredictor):
     """`base` gives the rows at the mean of every term."""
 
     is_tilted = True
 
     def __init__(self, estimator: Any, draws: Draws) -> None:
-        super().__init__(estimator, draws)
-        self.tilt, self.design = estimator.tilt, estimator.tilt.design
         own = {name: value for name, value in draws.values.items() if name != "coefficients"}
-        self.base: Predictor = estimator.base.predictor(replace(draws, values=own))
+        super().__init__(estimator, draws, estimator.base.predictor(replace(draws, values=own)))
         self.coefficients, self.own_columns = draws.values["coefficients"], self.tilt.own_columns
-        self.pools_groups, self.weights_name = self.base.pools_groups, self.base.weights_name
+        self.design = self.tilt.design
         self.longest_duration = self.design.longest_duration
 
     def without_covariates(self, contexts: Ints) -> tuple[Predictor, Ints]:
@@ -56,23 +90,12 @@ class CovariatePredictor(Predictor):
         made.is_tilted = lags[:1] == self.model.lags[:1]
         return made
 
-    def levels(self, grouping: str, labels: pd.Index | None = None) -> Any:
-        if grouping not in self.design.numeric_keys or grouping in self.model.groups:
-            return super().levels(grouping)
-        return self.design.cover(grouping, labels)
-
     def opening_factors(self, groups: Ints) -> tuple[Floats, Floats]:
         return self._openings.factors(groups[:, self.design.columns])
 
     @cached_property
     def _openings(self) -> OpeningRegression:
         return OpeningRegression(self.design, self.counts)
-
-    def effects(self) -> Effects:
-        return effects_of(self.tilt, self.coefficients)
-
-    def variables(self) -> Variables:
-        return self.base.variables() | self.stored_variables()
 
     def monitored(self) -> Floats:
         return np.hstack([self.base.monitored(), self.coefficients.reshape(self.size, -1)])
@@ -81,24 +104,4 @@ class CovariatePredictor(Predictor):
         return self.base.prior_share(contexts[:, self.own_columns])
 
     def describe(self) -> list[str]:
-        return [*self.base.describe(), describe_effects(self.coefficients)]
-
-
-def effects_of(tilt: Tilt, coefficients: Floats) -> Effects:
-    return Effects(
-        tilt.source_labels,
-        tilt.space.to_labels,
-        tilt.moves,
-        tilt.against,
-        tilt.totals[tuple(tilt.moves.T)],
-        tilt.design.terms,
-        coefficients / tilt.design.unit,
-        tilt.varies[tilt.moves[:, 0]],
-        lambda: curves(tilt),
-    )
-
-
-def describe_effects(coefficients: Floats) -> str:
-    n_moves, n_terms = coefficients.shape[1:]
-    summary = f"{pluralise(n_terms, 'term')} on each of {pluralise(n_moves, 'move')}"
-    return f"covariates: {summary}; effects() gives their odds ratios"
+        return [*self.base.describe(), *self._describe_effects()]

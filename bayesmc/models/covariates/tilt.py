@@ -38,8 +38,8 @@ class Tilt:
     def __init__(self, design: Design, counts: Counts, own_keys: tuple[Key, ...]) -> None:
         self.design, self.counts, self.space = design, counts, counts.space
         self.own_columns = [counts.keys.index(key) for key in own_keys]
-        self.own_counts, place = counts.project(own_keys)
-        self.own_row = self.own_counts.row[place[counts.bounds[:-1]]]
+        self.own_counts = counts.project(own_keys)[0]
+        self.own_row = self.own_counts.find(counts.contexts[:, self.own_columns])
         self.source = self.sources(counts.contexts)
         n_sources, own = self.space.n_from if counts.lags else 1, self.own_counts
         self.totals = np.zeros((n_sources, self.space.n_to))
@@ -106,12 +106,12 @@ class Tilt:
     @cached_property
     def observed(self) -> Floats:
         """The sum of each term over the steps of each move [move, term]."""
-        counts = self.counts
-        move = self.move_at[self.source[counts.row], counts.target] + 1
-        sums = [
-            np.bincount(move, counts.weight * z[counts.row], len(self.moves) + 1)
-            for z in self.terms.T
-        ]
+        return self.sums(self.counts.row, self.counts.target, self.counts.weight)
+
+    def sums(self, row: Ints, target: Ints, weight: Floats) -> Floats:
+        """The same over any cells of these contexts."""
+        move = self.move_at[self.source[row], target] + 1
+        sums = [np.bincount(move, weight * z[row], len(self.moves) + 1) for z in self.terms.T]
         return np.column_stack(sums)[1:]
 
     def terms_at(self, contexts: Ints) -> Floats:

@@ -29,8 +29,6 @@ _HEAT, _FINALISTS = 6, 3
 _PATIENCE, _MOST_RACES = 2, 12
 # The finalists' rounds of accelerated EM and its tolerance; and their rounds on all the data.
 _ROUNDS, _TOLERANCE, _LAST_ROUNDS = 25, 1e-4, 4
-# Modes this close in log density are the same one under other labels.
-_SAME_HEIGHT = 0.01
 # Added to expected counts, it keeps every entry alive and no product subnormal.
 _FLOOR = 1e-20
 
@@ -42,7 +40,7 @@ class EM:
     """
 
     def __init__(self, steps: Steps, priors: Values, extra: float) -> None:
-        self.steps, self.priors, self.extra = steps, priors, extra
+        self.steps, self.priors = steps, priors
         concentrations = np.concatenate([prior.ravel() for prior in priors.values()])
         self.is_allowed = concentrations > 0
         self.pseudo = (concentrations + extra - 1) * self.is_allowed
@@ -108,14 +106,14 @@ def hidden_modes(
 
     if k > 1 and not given:
         modes = _climb(modes, around)
-    points = np.array([point for _, point in distinct_modes(modes)[:_FINALISTS]])
+    points = np.array([point for _, point in em.distinct_modes(modes)[:_FINALISTS]])
     # What the sample lacks is given a chance, and so is an initial law that stuck at a corner.
     shaken = Points(*(normalised(part + 1e-5) for part in whole.unpack(points)))
     shaken.initial[:] = 1 / k
     points = _flat(shaken) * whole.is_allowed
     if search is whole:
-        points = np.vstack([points, distinct_modes(modes)[0][1]])
-    modes = distinct_modes(em.maximise(whole.step, points, _LAST_ROUNDS, _TOLERANCE))
+        points = np.vstack([points, em.distinct_modes(modes)[0][1]])
+    modes = em.distinct_modes(em.maximise(whole.step, points, _LAST_ROUNDS, _TOLERANCE))
     return [
         (
             height,
@@ -131,19 +129,10 @@ def _climb(modes: Modes, around: Callable[[Floats], Modes]) -> Modes:
     for _ in range(_MOST_RACES):
         best, point = max(modes, key=lambda mode: mode[0])
         modes = modes + (found := around(point))
-        failures = 0 if found[0][0] > best + _SAME_HEIGHT else failures + 1
+        failures = 0 if found[0][0] > best + em.SAME_HEIGHT else failures + 1
         if failures == _PATIENCE:
             break
     return modes
-
-
-def distinct_modes[Mode](modes: list[tuple[float, Mode]]) -> list[tuple[float, Mode]]:
-    """The best first, and only one of those that are the same under other labels."""
-    kept: list[tuple[float, Mode]] = []
-    for height, point in sorted(modes, key=lambda mode: -mode[0]):
-        if not kept or kept[-1][0] - height > _SAME_HEIGHT:
-            kept.append((height, point))
-    return kept
 
 
 def _sample(steps: Steps, size: int) -> Steps:

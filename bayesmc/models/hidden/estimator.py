@@ -11,9 +11,10 @@ from bayesmc.arrays import Bools, Floats, check_size
 from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws, Sampling, Values
+from bayesmc.inference.em import distinct_modes
 from bayesmc.models.covariates.tilt import Tilt
 from bayesmc.models.estimator import PAPER_ZERO, Modes, Observed
-from bayesmc.models.hidden.em import distinct_modes, hidden_modes
+from bayesmc.models.hidden.em import hidden_modes
 from bayesmc.models.hidden.hidden_chain import HiddenChain
 from bayesmc.models.hidden.labels import hidden_order
 from bayesmc.models.hidden.predictor import HiddenPredictor

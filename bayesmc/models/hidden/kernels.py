@@ -10,15 +10,15 @@ def total(table: Floats, emission: Ints, move: Ints, weight: Floats) -> tuple[Fl
     """The log-likelihood, and for the gradient the expected counts."""
     table, k = np.ascontiguousarray(table), table.shape[1]
     counts, work = np.empty(table.shape), np.empty((len(move), k + 1))
-    # The loops are twice as fast when they are compiled for their number of states.
+    # The loops are faster when they are compiled for their number of states.
     if k == 2:
-        value = smooth((0, 0), table, emission, move, weight, work, counts)
+        value = smooth((0, 0), table, emission, move, None, None, weight, work, counts)
     elif k == 3:
-        value = smooth((0, 0, 0), table, emission, move, weight, work, counts)
+        value = smooth((0, 0, 0), table, emission, move, None, None, weight, work, counts)
     elif k == 4:
-        value = smooth((0, 0, 0, 0), table, emission, move, weight, work, counts)
+        value = smooth((0, 0, 0, 0), table, emission, move, None, None, weight, work, counts)
     else:
-        value = smooth(table[0], table, emission, move, weight, work, counts)
+        value = smooth(table[0], table, emission, move, None, None, weight, work, counts)
     return np.full(1, value), counts
 
 
@@ -31,11 +31,12 @@ def total_gradient(
 def terms(table: Floats, emission: Ints, move: Ints) -> Floats:
     """log P(state | earlier states) [step]."""
     tables, k = np.ascontiguousarray(table).reshape((1, *table.shape)), table.shape[1]
-    return np.log(filtered(tables, emission, move, np.full((1, k), 1 / k), np.empty((0, 0, 0)))[0])
+    laws, ahead = np.full((1, k), 1 / k), np.empty((0, 0, 0))
+    return np.log(filtered(tables, emission, move, None, None, laws, ahead)[0])
 
 
 def terms_gradient(table: Floats, emission: Ints, move: Ints, slope: Floats) -> Floats:
     table, counts = np.ascontiguousarray(table), np.empty(table.shape)
     work = np.empty((len(move), table.shape[1] + 1))
-    smooth(table[0], table, emission, move, slope.copy(), work, counts)
+    smooth(table[0], table, emission, move, None, None, slope.copy(), work, counts)
     return counts / np.maximum(table, 1e-300)

@@ -8,12 +8,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmc.arrays import Floats, Ints
-from bayesmc.chain.simulation import cumulative_probs, hidden_paths
+from bayesmc.chain.simulation import draw_states, hidden_paths
 from bayesmc.inference.compiled.kernel_op import Kernel
 from bayesmc.inference.draws import Values
 from bayesmc.models.hidden import kernels
 from bayesmc.models.hidden.steps import Steps
-from bayesmc.models.observations import Observations
+from bayesmc.models.observations import Observations, observe_in_order
 from bayesmc.models.user_values import check_names
 
 _TOTAL = Kernel(kernels.total, kernels.total_gradient, (1, 2))
@@ -57,19 +57,9 @@ class HiddenObservations(Observations):
                 spans, table[:1], steps.pattern, moves, rng, np.zeros(len(steps), int)
             )[scored]
             rows = table[first_rows[:, None] + np.arange(steps.n_to), hidden[:, None]]
-            return (rng.random((len(scored), 1)) >= cumulative_probs(rows)).sum(axis=1)
+            return draw_states(rows, rng)
 
-        pm.modelcontext(None).add_coord("observation", np.arange(len(scored)))
-        pm.CustomDist(
-            "state",
-            self._table(steps, params),
-            logp=logp,
-            random=random,
-            signature="(row,hidden)->()",
-            dtype="int64",
-            observed=observed,
-            dims="observation",
-        )
+        observe_in_order(self._table(steps, params), logp, random, observed)
 
     def logp(self, params: Values) -> Any:
         check_names(self.model, "logp", params)

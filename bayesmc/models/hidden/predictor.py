@@ -1,16 +1,13 @@
 """A hidden Markov model's predictor, whose terms come from the forward algorithm."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import batched
 from typing import Any
 
 import numpy as np
 
 from bayesmc.arrays import (
     ALL,
-    BLOCK,
     DrawIndex,
     Floats,
     Ints,
@@ -23,10 +20,10 @@ from bayesmc.chain.hidden_table import stacked
 from bayesmc.data.cells import Cells
 from bayesmc.errors import InputError
 from bayesmc.inference.draws import Draws, Values
+from bayesmc.models.forward import ForwardPredictor
 from bayesmc.models.hidden.steps import Steps
 from bayesmc.models.latent import LatentPredictor
 from bayesmc.models.user_values import check_probabilities
-from bayesmc.parallel import cores, thread_map
 from bayesmc.results.predictor import VANISHING
 
 # Hidden probabilities average over the draws that take this many steps, but at least so many.
@@ -34,7 +31,7 @@ _SMOOTHED, _FEWEST_DRAWS = 2 * 10**7, 200
 _MOST_SHOWN = 12
 
 
-class HiddenPredictor(LatentPredictor):
+class HiddenPredictor(LatentPredictor, ForwardPredictor):
     def __init__(self, estimator: Any, draws: Draws) -> None:
         super().__init__(estimator, draws, estimator.hidden.n)
         self.hidden, self.hidden_initial = estimator.hidden, draws.values["hidden_initial"]
@@ -56,16 +53,14 @@ class HiddenPredictor(LatentPredictor):
     def hidden_counts(self) -> Floats:
         return self.estimator.expected_counts(self._mean)[2]
 
-    def mixed_probs(self, contexts: Ints, draws: DrawIndex = ALL) -> Floats:
-        """Averaged over the hidden states, by how often each is in each context."""
+    def weights_in(self, groups: Ints, draws: DrawIndex = ALL) -> Floats:
+        """Hidden states count alike but for `log_visits`."""
+        return np.ones((self.size, 1, self.hidden.n))[draws]
+
+    def log_visits(self, contexts: Ints) -> Floats:
         visits, counts = self.hidden_counts.sum(axis=2) + VANISHING, self.estimator.emitter.counts
-        visits = np.column_stack([visits, visits.sum(axis=1)])[
-            :, counts.find(contexts[:, self.own_columns])
-        ]
-        shares = enumerate(visits / visits.sum(axis=0))
-        return np.sum(
-            [w[:, None] * self.transition_probs(contexts, draws, k) for k, w in shares], 0
-        )
+        places = counts.find(contexts[:, self.own_columns])
+        return log(np.column_stack([visits, visits.sum(axis=1)])[:, places])
 
     # The likelihood.
 
@@ -79,29 +74,8 @@ class HiddenPredictor(LatentPredictor):
         moves = self.hidden_moves(steps.patterns, draws)
         return stacked(np, self.hidden_initial[draws], moves, emissions)
 
-    def _terms(self, cells: Cells) -> Iterator[Floats]:
-        """The log-likelihoods [cell, draw], a block of positions at a time."""
-        from bayesmc.chain.hidden_passes import filtered
-
-        steps, laws = self._steps(cells), self.hidden_initial.copy()
-        for at in blocks(len(steps), self.size, 2 * BLOCK):
-            part = steps.part(at)
-
-            def forward(draws: slice, part: Steps = part) -> Floats:
-                tables = np.ascontiguousarray(self._tables(part, draws))
-                return filtered(tables, *part.rows, laws[draws], np.empty((0, 0, 0)))
-
-            width = max(part.n_rows * self.hidden.n, BLOCK * cores() // self.size)
-            probs = np.concatenate(thread_map(forward, blocks(self.size, width)))
-            if (is_scored := part.entry >= 0).any():
-                yield log(probs.T[is_scored])
-
-    def map_log_likelihood[R](self, cells: Cells, function: Callable[[Floats], R]) -> list[R]:
-        several = batched(self._terms(cells), cores())
-        return [result for terms in several for result in thread_map(function, terms)]
-
-    def _fitted_terms(self) -> Iterator[Floats]:
-        return self._terms(Cells.of(self.counts))
+    def _opening_laws(self, steps: Steps) -> Floats:
+        return self.hidden_initial.copy()
 
     # The hidden states.
 
@@ -121,7 +95,7 @@ class HiddenPredictor(LatentPredictor):
         from bayesmc.chain.hidden_passes import viterbi
 
         steps, draws = self.estimator.steps_of(cells, lengths), evenly_spaced(self.size, 1000)
-        parts = blocks(len(draws), steps.n_rows * self.hidden.n)
+        parts = blocks(len(draws), steps.width)
         table = sum(self._tables(steps, draws[part]).sum(axis=0) for part in parts) / len(draws)
         self._check_possible(np.isfinite(steps.expected_counts(np.asarray(table)[None])[0][0]))
         return viterbi(log(np.asarray(table)), *steps.rows)

@@ -2,22 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints, ranges
+from bayesmc.arrays import Bools, Floats, Ints, ranges
 from bayesmc.chain.hidden_table import table_rows, unstacked
 from bayesmc.data.cells import Cells
-from bayesmc.data.packing import distinct_rows
+from bayesmc.data.packing import distinct_rows, distinct_runs
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
     """Sequences end to end, each from the first position that could be scored.
 
-    The hidden chain also moves at a position that is not scored, with the covariates of the next
-    one that is.
+    The hidden chain also moves at a position that is not scored.
     """
 
     n_hidden: int
@@ -38,7 +37,6 @@ class Steps:
         """
         (owner, step), n_keys = cells.contexts[:, :2].T, cells.contexts.shape[1]
         contexts, context = distinct_rows(cells.contexts[:, n_keys - n_lags :])
-        patterns, pattern = distinct_rows(cells.contexts[:, 2 : n_keys - n_lags])
         lasts = np.flatnonzero(np.diff(owner, append=-1))
         if lengths is None:
             lengths = np.zeros(int(owner[-1]) + 1, dtype=np.int64)
@@ -47,12 +45,14 @@ class Steps:
         weights[owner[lasts]] = cells.weight[lasts]
         entry, scored = np.full(lengths.sum(), -1, dtype=np.int32), starts[owner] + step
         entry[scored] = context * n_to + cells.target
-        if len(scored) < len(entry):
-            last_cell = np.full(len(lengths), len(scored) - 1)
-            last_cell[owner[lasts]] = lasts
-            following = np.cumsum(entry >= 0) - (entry >= 0)
-            pattern = pattern[np.minimum(following, last_cell.repeat(lengths))]
-        pattern = pattern.astype(np.int32)
+        assert cells.unscored is not None
+        (others, their_step), groups = cells.unscored[:, :2].T, cells.unscored[:, 2:-1]
+        held = (their_step >= 0) & (their_step < np.append(lengths, 0).take(others, mode="clip"))
+        patterns, place = distinct_rows(
+            np.vstack([cells.contexts[:, 2 : n_keys - n_lags], groups[held]])
+        )
+        pattern = np.zeros(len(entry), dtype=np.int32)
+        pattern[np.append(scored, starts[others[held]] + their_step[held])] = place
         pattern[starts[lengths > 0]] = -1
         return cls(n_hidden, n_to, contexts, patterns, entry, pattern, weights.repeat(lengths))
 
@@ -79,17 +79,7 @@ class Steps:
         """One of each set of equal sequences, with the weight of them all."""
         if len(self.starts) == 1:
             return self
-        # A random 64-bit sum tells a million different sequences apart but once in 10⁷.
-        rng, sizes = (
-            np.random.default_rng(0),
-            (self.n_entries, len(self.patterns), self.lengths.max()),
-        )
-        entries, patterns, depths = (
-            rng.integers(2**64, size=n + 1, dtype=np.uint64) for n in sizes
-        )
-        hashes = (entries[self.entry] + patterns[self.pattern]) * depths[self.depths]
-        sums = np.add.reduceat(hashes, self.starts)
-        _, first, kind = np.unique(sums, return_index=True, return_inverse=True)
+        first, kind = distinct_runs([self.entry, self.pattern], self.starts)
         weights, lengths = np.bincount(kind, self.weight[self.starts]), self.lengths[first]
         return replace(
             self.take(ranges(self.starts[first], lengths)), weight=weights.repeat(lengths)
@@ -122,6 +112,20 @@ class Steps:
     def rows(self) -> tuple[Ints, Ints]:
         """The row of each step's emission, and the first row of its move."""
         return table_rows(self.n_hidden, self.n_entries, self.entry, self.pattern)
+
+    @property
+    def layout(self) -> tuple[Any, ...]:
+        """What the passes read beside the table."""
+        return *self.rows, None, None
+
+    @property
+    def is_scored(self) -> Bools:
+        return self.entry >= 0
+
+    @property
+    def width(self) -> int:
+        """The entries of a table."""
+        return self.n_rows * self.n_hidden
 
     def split(self, counts: Floats) -> tuple[Floats, Floats, Floats]:
         return unstacked(counts, len(self.contexts), self.n_to)

@@ -73,6 +73,8 @@ class Mixture(Model):
                 "A mixture's components take no covariates. Use by=, for groups; or give them "
                 "to the Mixture, for who belongs where."
             )
+        if chain.sums_gaps:
+            raise InputError('The components of a mixture drop their gaps: leave out gaps="sum".')
         super().__init__(lags=chain.lags, covariates=covariates)
         self.model, self.components = chain, whole_number("components", components, 1)
         self.weight_concentration = as_weight_concentration(weight_concentration)

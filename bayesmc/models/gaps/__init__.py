@@ -1,0 +1,1 @@
+"""Families that sum over missing states, and so score every known one."""
