@@ -177,9 +177,9 @@ class Conditioned:
         return copies, members
 
 
-def trellis_of(evidence: Evidence, taken: Ints) -> Trellis:
+def trellis_of(evidence: Evidence, taken: Ints, is_hidden_given: bool = False) -> Trellis:
     if evidence.dynamics.n_hidden > 1:
-        return HiddenTrellis(evidence, taken)
+        return HiddenTrellis(evidence, taken, is_hidden_given)
     return (Trellis if evidence.dynamics.duration is None else DurationTrellis)(evidence, taken)
 
 

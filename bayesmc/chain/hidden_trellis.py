@@ -19,10 +19,8 @@ class HiddenTrellis(LinkedTrellis):
     law; or if `is_given`, it is the `component` that a question names.
     """
 
-    is_given = False
-
-    def __init__(self, evidence: Evidence, taken: Ints) -> None:
-        self.evidence, self.dynamics = evidence, evidence.dynamics
+    def __init__(self, evidence: Evidence, taken: Ints, is_given: bool = False) -> None:
+        self.evidence, self.dynamics, self.is_given = evidence, evidence.dynamics, is_given
         m, k, width = self.dynamics.space.n_to, self.dynamics.n_hidden, self._width()
         self.gaps, self.certain = np.flatnonzero(evidence.codes < 0), taken[:0]
         at = np.flatnonzero(evidence.depths >= taken[evidence.owners])

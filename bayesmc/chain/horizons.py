@@ -11,7 +11,6 @@ from bayesmc.chain.evidence import Evidence, RowTable
 from bayesmc.chain.graph import MAX_CELLS, MAX_WORK, Graph
 from bayesmc.chain.hidden_passes import filtered
 from bayesmc.chain.hidden_table import stacked, table_rows
-from bayesmc.chain.hidden_trellis import HiddenTrellis
 from bayesmc.chain.trellis import MAX_NODES, Trellis
 from bayesmc.data.packing import distinct_rows
 from bayesmc.jit import jit
@@ -102,9 +101,7 @@ def _horizons(
         )
         offsets = np.arange(n + 1) * codes.shape[1]
         unknown = Evidence(dynamics, codes.ravel(), offsets, groups.reshape(codes.size, n_groups))
-        trellis = trellis_of(unknown, np.full(n, width))
-        if isinstance(trellis, HiddenTrellis):
-            trellis.is_given = True
+        trellis = trellis_of(unknown, np.full(n, width), is_hidden_given=True)
         yield part, _pushed(trellis, steps), trellis.width
 
 

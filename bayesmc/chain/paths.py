@@ -19,7 +19,7 @@ from bayesmc.chain.group_chain import GroupChain
 from bayesmc.data.labelling import label
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index
-from bayesmc.data.windows import DURATION, POSITION
+from bayesmc.data.windows import DURATION, POSITION, column_of
 from bayesmc.errors import InputError, whole_number
 
 LONGEST_UNTIL_END = 10**6
@@ -193,6 +193,11 @@ def _ahead(chain: GroupChain, history: Any, steps: int, last: bool = False) -> F
     padded = np.pad(codes, (0, steps), constant_values=-1)
     _check_future(chain, padded)
     evidence = replace(chain, dynamics=dynamics).evidence_from(padded, now=len(codes))
+    if dynamics.n_hidden > 1 and isinstance(history, Sequences):
+        # The hidden chain moved under the covariates that the history had.
+        for column, name in zip(evidence.groups.T, dynamics.groupings, strict=True):
+            if history.has_column(column_of(name)):
+                column[: len(codes)] = dynamics.group_codes(history, name, False)[: len(codes)]
     skip = 0 if dynamics.has_latent else latest_context(codes, max(dynamics.order, 1))
     evidence = evidence.cut(np.array([0]), evidence.lengths - skip, skip)
     taken = None if dynamics.has_latent else evidence.known_heads

@@ -227,7 +227,8 @@ class Trellis:
 
         The weights must be 0 where the evidence is impossible. If `summed`, the draws are added.
         """
-        return self._smoothed(draws, component, weights, summed).sum(axis=3)
+        joint = self._smoothed(draws, component, weights, summed)
+        return joint[..., 0] if joint.shape[3] == 1 else joint.sum(axis=3)
 
     def _smoothed(self, draws: slice, component: int, weights: Floats, summed: bool) -> Floats:
         """The same, together with the hidden state [draw, gap, to_state, hidden]."""

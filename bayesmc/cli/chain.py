@@ -7,7 +7,7 @@ from math import isnan
 from typing import Any
 
 from bayesmc.cli.output import add_format, note, print_frame
-from bayesmc.cli.reading import add_reading_options, read_from
+from bayesmc.cli.reading import add_reading_options, read_like
 from bayesmc.cli.results import add_result_options, history_from, load_result, print_by_state
 from bayesmc.errors import InputError, whole_number
 
@@ -58,12 +58,7 @@ def _simulate(args: Namespace) -> None:
 
 def _complete(args: Namespace) -> None:
     result, groups = load_result(args)
-    args.start, args.end = result.counts.space.start, result.counts.space.end
-    if args.end:
-        note("This result has an end marker, so each sequence is taken to end where its rows do.")
-    data = read_from(args)
-    note(f"{data}\n")
-    done = result.complete(data, **groups)
+    done = result.complete(read_like(args, result), **groups)
     frame, first = done.to_frame(), int(result.counts.space.start)
     note(f"Filled {len(frame):,} missing values. Positions count from {first}.")
     if args.all:

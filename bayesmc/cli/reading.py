@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, N
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
+from bayesmc.cli.output import note
 from bayesmc.errors import InputError
 
 if TYPE_CHECKING:
@@ -12,10 +13,13 @@ if TYPE_CHECKING:
     from bayesmc.data.sequences import Sequences
 
 
-def add_reading_options(parser: ArgumentParser) -> None:
+def add_reading_options(parser: ArgumentParser, is_optional: bool = False) -> None:
     """Add FILE, and a flag for every option of `read`."""
     parser.add_argument(
-        "file", metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata, FASTA or text; - for stdin"
+        "file",
+        metavar="FILE",
+        nargs="?" if is_optional else None,
+        help="CSV, TSV, Excel, Parquet, Stata, FASTA or text; - for stdin",
     )
     add = parser.add_argument_group("layout of the file").add_argument
     add("--state", metavar="COL", help="the column of states, with an observation per row")
@@ -71,6 +75,16 @@ def read_from(args: Namespace) -> "Sequences | Counts":
     elif args.calm is not None or args.keep_calm:
         raise InputError("--calm and --keep-calm go with --compass, as in --compass 16 --calm 0.")
     return read(sys.stdin.buffer if args.file == "-" else args.file, **options)
+
+
+def read_like(args: Namespace, result: Any) -> "Sequences | Counts":
+    """Read new data with the markers of a saved `result`, and say what they are."""
+    args.start, args.end = result.counts.space.start, result.counts.space.end
+    if args.end:
+        note("This result has an end marker, so each sequence is taken to end where its rows do.")
+    data = read_from(args)
+    note(f"{data}\n")
+    return data
 
 
 def _labels(text: str) -> list[Any]:

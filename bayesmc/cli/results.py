@@ -12,7 +12,7 @@ from bayesmc.cli.comparing import (
     sampling,
 )
 from bayesmc.cli.output import add_format, check_outputs, note, print_frame
-from bayesmc.cli.reading import add_reading_options, read_from
+from bayesmc.cli.reading import add_reading_options, read_from, read_like
 from bayesmc.errors import InputError
 
 _MOST_ROWS = 40
@@ -42,9 +42,12 @@ def add_commands(commands: Any) -> None:
     add_format(parser)
     parser.set_defaults(run=_effects)
 
-    parser = commands.add_parser("hidden", help="the hidden states of a saved HMM's data")
+    parser = commands.add_parser(
+        "hidden", help="the hidden states of a saved HMM's data, or a file's"
+    )
     add_result_options(parser, with_groups=False)
     add_format(parser)
+    add_reading_options(parser, is_optional=True)
     parser.set_defaults(run=_hidden)
 
     parser = commands.add_parser("predict", help="the next state's probabilities")
@@ -223,7 +226,9 @@ def _hidden(args: Namespace) -> None:
     from bayesmc.storage.results import load
 
     result = _chosen(load(args.result), args)
-    frame, path = result.hidden_probabilities().add_prefix("p_"), result.hidden_path().codes
+    data = None if args.file is None else read_like(args, result)
+    frame = result.hidden_probabilities(data).add_prefix("p_")
+    path = result.hidden_path(data).codes
     frame.insert(0, "hidden", path[path >= 0])
     print_frame(frame.rename_axis(columns=None).reset_index(), args.format)
 

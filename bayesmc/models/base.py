@@ -399,7 +399,8 @@ class Model:
         )
         data = as_sequences_or_counts(data)
         estimator = self._bind(data, condition_on)
-        estimator.choose_sampler(method, sampling)  # Refuses before the prior is worked out.
+        # The choice of a sampler waits for the prior, and a refusal does not.
+        estimator.choose_sampler(method, sampling)
         predictor, checks = estimator.scaled().sample(method, sampling)
         self._warn_unless_converged(checks)
         settings = {"draws": draws, "tune": tune, "chains": chains, "method": method}

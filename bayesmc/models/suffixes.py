@@ -47,6 +47,8 @@ class Suffixes:
     """`counts` under each of `keys`, from the top level down to their own."""
 
     def __init__(self, counts: Counts, keys: list[tuple[Key, ...]]) -> None:
+        # A row without counts, such as a gap leads to, is one that never occurs.
+        counts = counts if counts.totals.all() else counts.select(counts.count > 0)
         self.levels, self.places = [counts], list[Ints]()
         for fewer in keys[-2::-1]:
             level, place = self.levels[0].project(fewer)

@@ -1,6 +1,7 @@
 """The odds ratios that a chart of a model's effects shows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from bayesmc.arrays import Floats, Ints
 from bayesmc.data.states import listing
 from bayesmc.errors import InputError
 from bayesmc.report.spread import Spread
-from bayesmc.results.effects import Curve
+from bayesmc.results.effects import Curve, Effects
 from bayesmc.results.result import Result
 
 
@@ -41,8 +42,12 @@ class EffectPanels:
     most: int = 12
     most_curves: int = 6
 
+    @cached_property
+    def _effects(self) -> Effects:
+        return self.result.predictor.effects()
+
     def all(self) -> tuple[list[TermPanel], list[CurvePanel]]:
-        effects = self.result.predictor.effects()
+        effects = self._effects
         moves, curves = self._commonest(), effects.curves()
         is_curved = np.any(
             [np.zeros(len(effects.terms), bool), *(c.covers for c in curves)], axis=0
@@ -57,7 +62,7 @@ class EffectPanels:
         return panels, [panel for curve in curves if (panel := self._curve(curve, moves)).moves]
 
     def _commonest(self) -> Ints:
-        effects = self.result.predictor.effects()
+        effects = self._effects
         moves = np.argsort(-effects.totals, kind="stable")
         if self.from_state is None:
             return moves
@@ -68,7 +73,7 @@ class EffectPanels:
         return moves[np.isin(effects.moves[moves, 0], list(map(effects.sources.index, wanted)))]
 
     def _curve(self, curve: Curve, moves: Ints) -> CurvePanel:
-        effects = self.result.predictor.effects()
+        effects = self._effects
         low, high = curve.reach[effects.moves[moves, 0]].T
         kept = np.flatnonzero(low < high)[: min(self.most, self.most_curves)]
         moves, low, high = moves[kept], low[kept, None], high[kept, None]

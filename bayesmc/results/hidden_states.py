@@ -9,7 +9,6 @@ from bayesmc.data.counts import counts_to_score
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING, StateSpace, label_index
 from bayesmc.data.windows import SEQUENCE
-from bayesmc.errors import InputError
 from bayesmc.results.predictor import Predictor
 from bayesmc.results.recoding import checked_cells
 
@@ -23,7 +22,7 @@ class HiddenStates:
     def __init__(self, predictor: Predictor, data: Sequences | None, is_fitted: bool) -> None:
         model, counts = predictor.model, predictor.counts
         if not model.hidden_states:
-            raise InputError(f"{model.name} has no hidden states; HMM(2) would.")
+            raise predictor.no_hidden_states()
         self.predictor, self.data, self.cells = predictor, data, Cells.of(counts)
         if data is not None:
             # A sequence with a frequency is answered once.

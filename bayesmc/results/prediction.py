@@ -63,6 +63,8 @@ def predict(dynamics: FittedDynamics, history: Any, steps: int, groups: Groups) 
 def predict_many(dynamics: FittedDynamics, histories: Any, groups: Groups) -> xr.DataArray:
     space = dynamics.space
     held = as_histories(histories, space)
+    if dynamics.n_hidden > 1 and dynamics.groupings and getattr(histories, "per_position", None):
+        return _each_with_columns(dynamics, histories, groups)
     dynamics.check_steps(last_states(held, space, (1,)), 1)
     dynamics, unnamed = _with_default_groups(dynamics, held, groups)
     lacks_position = dynamics.position is not None and POSITION not in groups
@@ -79,6 +81,22 @@ def predict_many(dynamics: FittedDynamics, histories: Any, groups: Groups) -> xr
         )
     _predict_singly(probs, singly, dynamics, held, contexts, lacks_position)
     return xr.DataArray(probs, {"state": label_index(space.to_labels)}, ("history", "state"))
+
+
+def _each_with_columns(
+    dynamics: FittedDynamics, histories: Sequences, groups: Groups
+) -> xr.DataArray:
+    """Hidden states move under each history's own covariates."""
+    if any(is_path(labels) and len(labels) != len(histories) for labels in groups.values()):
+        raise InputError("Give each covariate one value, or one for each history.")
+    rows = []
+    for n in range(len(histories)):
+        own = {name: list(x)[n] if is_path(x) else x for name, x in groups.items()}
+        each = predict(dynamics, histories.take(np.array([n])), 1, own).values
+        rows.append(np.nanmean(each.reshape(dynamics.size, -1), axis=0))
+    return xr.DataArray(
+        rows, {"state": label_index(dynamics.space.to_labels)}, ("history", "state")
+    )
 
 
 def _needing_own_pass(

@@ -228,7 +228,10 @@ class Predictor(ABC):
 
     def membership(self, cells: Cells, n_sequences: int) -> Floats:
         """P(component) [sequence, component], averaged over the draws."""
-        raise InputError(f"{self.model.name} has no components; Mixture(MC1, 2) would.")
+        raise self.no_components()
+
+    def no_components(self) -> InputError:
+        return InputError(f"{self.model.name} has no components; Mixture(MC1, 2) would.")
 
     # Hidden states, each of which is a `component` of `transition_probs`.
 
@@ -236,22 +239,22 @@ class Predictor(ABC):
 
     def hidden_moves(self, groups: Ints, draws: DrawIndex = ALL) -> Floats:
         """The hidden chain's matrices [draw, n or 1, hidden, hidden] in `groups` [n, grouping]."""
-        raise self._no_hidden_states()
+        raise self.no_hidden_states()
 
     @cached_property
     def hidden_counts(self) -> Floats:
         """How the mean parameters share out the counts [hidden, context, to_state]."""
-        raise self._no_hidden_states()
+        raise self.no_hidden_states()
 
     def hidden_probabilities(self, cells: Cells, lengths: Ints) -> Floats:
         """P(hidden state) [step, hidden] along sequences of `lengths` steps, over the draws."""
-        raise self._no_hidden_states()
+        raise self.no_hidden_states()
 
     def hidden_path(self, cells: Cells, lengths: Ints) -> Ints:
         """The most likely hidden states [step] there, under the mean probabilities."""
-        raise self._no_hidden_states()
+        raise self.no_hidden_states()
 
-    def _no_hidden_states(self) -> InputError:
+    def no_hidden_states(self) -> InputError:
         return InputError(f"{self.model.name} has no hidden states; HMM(2) would.")
 
     # Parameters.

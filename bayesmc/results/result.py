@@ -14,6 +14,7 @@ from bayesmc.data.counts import Counts, sequences_like
 from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index
+from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError, whole_number
 from bayesmc.files import PathLike
 from bayesmc.results import kinds, prediction, scoring
@@ -647,7 +648,8 @@ class Result:
         """
         from bayesmc.report.plots.components import plot_components
 
-        self.membership()  # Refuses a model that is no mixture.
+        if self.model.unit != SEQUENCE:
+            raise self.predictor.no_components()
         data = self._given_or_kept(data, "plot_components").expanded()
         return plot_components(data, self.membership(data).values, rows, ax)
 

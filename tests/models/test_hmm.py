@@ -248,3 +248,40 @@ def test_the_commands_print_the_regimes(tmp_path, capsys, wind):
     table, fit = pd.read_csv(StringIO(capsys.readouterr().out)), bmc.load(saved)
     assert table["hidden"].tolist() == fit.hidden_path().to_lists()[0][1:]
     np.testing.assert_allclose(table[["p_0", "p_1"]], fit.hidden_probabilities(), atol=1e-6)
+
+
+def _with_changing_dose():
+    rng = np.random.default_rng(0)
+    dose, hidden, states = rng.choice([0.0, 1.0], 600), 0, []
+    for x in dose:
+        states.append(rng.choice(list("ab"), p=[[0.9, 0.1], [0.2, 0.8]][hidden]))
+        hidden = int(rng.random() < (0.9 if x else 0.3 * hidden))
+    states = [None if rng.random() < 0.2 else state for state in states[:-1]] + states[-1:]
+    return pd.DataFrame({"t": range(600), "state": states, "dose": dose})
+
+
+def test_the_hidden_chain_moves_under_the_recorded_covariates_where_a_state_is_missing():
+    data = bmc.read(_with_changing_dose(), state="state", time="t")
+    fit = bmc.HMM(2, covariates="dose").fit(data)
+    assert fit.log_likelihood == pytest.approx(fit.log_prob(data).item())
+
+
+def test_a_history_brings_its_own_covariates():
+    frame = _with_changing_dose()
+    fit = bmc.HMM(2, covariates="dose").fit(bmc.read(frame, state="state", time="t"))
+    past = pd.DataFrame({"t": range(3), "state": ["a", None, None], "dose": [1.0, 1.0, 0.0]})
+    history = bmc.read(past, state="state", time="t")
+    later = pd.concat([past, pd.DataFrame({"t": [3], "state": ["b"], "dose": [0.0]})])
+    ratio = np.exp(fit.log_prob(bmc.read(later, state="state", time="t")) - fit.log_prob(history))
+    assert fit.predict(history, dose=0.0).sel(state="b") == pytest.approx(ratio.item())
+    assert fit.predict_many(history, dose=0.0)[0, 1] == pytest.approx(ratio.item())
+    assert abs(fit.predict(["a", None, None], dose=0.0).sel(state="b") - ratio.item()) > 0.01
+
+
+def test_a_mixture_is_the_case_in_which_the_hidden_state_never_changes():
+    rows = [[[0.9, 0.1], [0.2, 0.8]], [[0.3, 0.7], [0.6, 0.4]]]
+    kinds = [bmc.MarkovChain(each).simulate(12, 40, random_seed=0).to_lists() for each in rows]
+    mixture = bmc.Mixture(bmc.MC(1), 2).fit(kinds[0] + kinds[1])
+    still = bmc.HMM(2, order=1, hidden_moves=np.eye(2)).fit(kinds[0] + kinds[1])
+    assert still.log_likelihood == pytest.approx(mixture.log_likelihood, abs=1e-3)
+    assert still.n_params == mixture.n_params

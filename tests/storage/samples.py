@@ -27,6 +27,8 @@ MODELS = {
     "mtdg": bmc.MTDg(lags=[1, 3]),
     "jpd": bmc.JPD(2, forbidden=[("a", "c")]),
     "mixture": bmc.Mixture(bmc.MC(1), 2),
+    "hmm": bmc.HMM(2, covariates="dose"),
+    "mtd_gaps": bmc.MTD(2, gaps="sum"),
     "mc_covariates": bmc.MC(1, covariates="site + lead(dose) + bs(position, df=4)"),
     "mtd_covariates": bmc.MTD(2, covariates="log(duration) + season(position, 5)"),
 }

@@ -14,8 +14,6 @@ from bayesmc.models.mixture.patterns import Patterns, log_joint
 _EFFORT, _FEWEST_STARTS, _MOST_STARTS = 3 * 10**7, 8, 100
 # Counts that fill more than this share of their table multiply faster as a dense one.
 _DENSE = 0.15
-# Modes this close in log density are the same one under other labels.
-_SAME_HEIGHT = 1e-3
 # Smaller shares would be subnormal numbers, which slow every product.
 _LEAST_LOG = -500
 
@@ -63,9 +61,8 @@ def mixture_modes(
     for height, point in em.maximise(step, np.array([point for _, point in promising])):
         rows, weights = (part[0] for part in unpack(point[None]))
         order = np.argsort(-weights, kind="stable")
-        if not modes or modes[-1][0] - height > _SAME_HEIGHT:
-            modes.append((height, {"transition": rows[order], "weights": weights[order]}))
-    return modes
+        modes.append((height, {"transition": rows[order], "weights": weights[order]}))
+    return em.distinct_modes(modes)
 
 
 def summit(estimator: Any, start: Values, extra: float) -> tuple[float, Values]:
