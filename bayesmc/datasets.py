@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.source import Source
 
 
 def koeberg() -> Sequences:
@@ -25,4 +26,6 @@ def koeberg() -> Sequences:
     package = Path(__file__).parent
     # A wheel holds the file inside the package, a checkout beside it.
     paths = (folder / "data" / "koeberg.csv" for folder in (package, package.parent))
-    return Sequences(np.loadtxt(next(filter(Path.exists, paths)), dtype=int, skiprows=1))
+    wind = Sequences(np.loadtxt(next(filter(Path.exists, paths)), dtype=int, skiprows=1))
+    wind.source = Source("The Koeberg wind", "bayesmc.datasets.koeberg()")
+    return wind

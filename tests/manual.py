@@ -1,10 +1,11 @@
 """The Python examples of the README and the manual."""
 
 import re
+import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -16,3 +17,10 @@ def define_own_family():
     names = {"__name__": __name__}
     exec(examples(ROOT / "docs" / "families.md")[0], names)
     return names["Recency"]
+
+
+def commands(page):
+    """The words of each command in a page's plain code blocks."""
+    return [
+        shlex.split(line) for line in re.findall("^bayesmc (.*)", page.read_text("utf-8"), re.M)
+    ]

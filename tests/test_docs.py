@@ -6,8 +6,8 @@ import matplotlib.pyplot as plt
 import pytest
 
 import bayesmc as bmc
-from bayesmc.cli.main import build_parser
-from tests.manual import PAGES, ROOT, examples
+from bayesmc.cli.main import build_parser, main
+from tests.manual import PAGES, ROOT, commands, examples
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
@@ -16,6 +16,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for example in examples(page):
         exec(compile(example, page.name, "exec"), names)
+    # A guide makes its own file, so its commands can run too.
+    for words in commands(page) if page.parent.name == "guides" else ():
+        assert main(words) == 0
     plt.close("all")
     assert names["bmc"] is bmc
 
@@ -28,6 +31,6 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_names_everything_public():
     text = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    commands = next(a.choices for a in build_parser()._actions if isinstance(a.choices, dict))
-    wanted = [*bmc.__all__, *(f"bayesmc {command}" for command in commands)]
+    known = next(a.choices for a in build_parser()._actions if isinstance(a.choices, dict))
+    wanted = [*bmc.__all__, *(f"bayesmc {command}" for command in known)]
     assert [name for name in wanted if name not in text] == []

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Dynamics(ABC):
     duration: int | None = None
     longest_duration: int = 1  # any longer one has the same rows
     n_positions: int | None = None  # for a chain grouped by position: how many have rows
+    usual_length: int = 500  # of a sequence that has no end marker, at most
     n_unscored: int = 0  # positions that count as the opening, even past the order
     moves: Bools | None = None  # [state, next state], False at structural zeros, if there are any
     default_groups: dict[str, int] = {}  # of the groupings that need no label
@@ -106,11 +107,11 @@ class Dynamics(ABC):
         """The batch of one draw whose rows are the mean rows."""
         return self
 
-    def thinned(self, n: int) -> "Dynamics":
+    def thinned(self, n: int) -> Self:
         """The batch of at most `n` evenly spaced draws."""
         return self if n >= self.size else self.only(evenly_spaced(self.size, n))
 
-    def only(self, draws: DrawIndex) -> "Dynamics":
+    def only(self, draws: DrawIndex) -> Self:
         """The batch of those draws."""
         return self
 

@@ -28,10 +28,11 @@ def with_known_past(evidence: Evidence, width: int) -> Ints:
     )
 
 
-def predictive(evidence: Evidence, origins: Ints, steps: int) -> Floats:
+def predictive(evidence: Evidence, origins: Ints, steps: int, every_state: bool = False) -> Floats:
     """The probability [n], averaged over draws, of the state `steps` - 1 after each of `origins`.
 
-    Only what comes before the origin is used, and its context must be known.
+    Only what comes before the origin is used, and its context must be known. With `every_state`,
+    it is [n, to_state].
     """
     dynamics = evidence.dynamics
     windows = evidence.windows(origins, max(dynamics.order, dynamics.n_opening))
@@ -40,17 +41,18 @@ def predictive(evidence: Evidence, origins: Ints, steps: int) -> Floats:
         groups = evidence.groups[origins[:, None] + np.arange(steps)]
         windows = np.hstack([groups.reshape(len(origins), -1), windows])
     histories, place = distinct_rows(windows)
-    targets = evidence.codes[origins + steps - 1]
+    n_to, found = dynamics.space.n_to, evidence.codes[origins + steps - 1, None]
+    targets = np.broadcast_to(np.arange(n_to), (len(origins), n_to)) if every_state else found
     kind = _Filter if dynamics.n_hidden > 1 else _Memberships
     memberships = kind(evidence) if dynamics.has_latent else None
-    sums = np.zeros(len(origins))
+    sums = np.zeros(targets.shape)
     for part, ahead, width in _horizons(evidence, histories, steps):
         asked = np.flatnonzero((place >= part.start) & (place < part.stop))
-        cells = place[asked] - part.start, targets[asked]
+        cells = place[asked, None] - part.start, targets[asked]
         chances = partial(_chances, ahead, cells, origins[asked], memberships)
-        width += memberships.width if memberships else 0
+        width += memberships.width + sums[asked].size if memberships else 0
         sums[asked] = sum(block for _, block in over_draws(chances, dynamics.size, width))
-    return sums / dynamics.size
+    return (sums if every_state else sums[:, 0]) / dynamics.size
 
 
 def _chances(
@@ -60,11 +62,13 @@ def _chances(
     memberships: "_Memberships | None",
     draws: slice,
 ) -> Floats:
-    """The probability [n] of each history and state in `cells`, summed over `draws`."""
+    """The probability [n, state] of each history and state in `cells`, summed over `draws`."""
     if memberships is None:
         return ahead(draws, 0).sum(axis=0)[cells]
     each = enumerate(memberships.before(origins, draws))
-    return np.sum([shares * ahead(draws, k)[:, *cells] for k, shares in each], axis=(0, 1))
+    return np.sum(
+        [shares[..., None] * ahead(draws, k)[:, *cells] for k, shares in each], axis=(0, 1)
+    )
 
 
 def _horizons(

@@ -9,12 +9,13 @@ import xarray as xr
 from scipy.special import entr
 
 from bayesmc.arrays import Bools, Floats, Ints
+from bayesmc.chain.conditioning import check_answer
 from bayesmc.chain.group_chain import GroupChain
 from bayesmc.chain.long_run_query import LongRunQuery, Question
 from bayesmc.chain.sparse_chain import SparseChain
 from bayesmc.data.labelling import label
 from bayesmc.data.states import listing
-from bayesmc.errors import InputError
+from bayesmc.errors import InputError, whole_number
 
 
 def stationary(chain: GroupChain, history: Any) -> xr.DataArray:
@@ -113,6 +114,41 @@ def run_length(chain: GroupChain, history: Any) -> xr.DataArray:
         lengths = np.full((chain.dynamics.size, len(chain.space)), np.nan)
         lengths[:, asked], attrs = query.answer(_single_runs, lambda sparse: sparse.start)
     return chain.label_draws(lengths[:, : len(own)], "run_length", state=own).assign_attrs(attrs)
+
+
+def run_lengths(chain: GroupChain, state: Any, longest: int) -> xr.DataArray:
+    dynamics, longest = chain.dynamics, whole_number("longest", longest, 1)
+    check_answer(dynamics.size, longest, 1)
+    code = int((marked := _marked(chain, [state], "state")).argmax())
+    if dynamics.order > 1 or dynamics.duration is not None or dynamics.has_latent:
+        query = _query(chain, None)
+    else:
+        # A run is the same however it began, and whatever follows it.
+        query = _query(chain, [state], ~marked)
+    shares, attrs = query.answer(lambda sparse: sparse.runs(code, longest), _settling, _over_last)
+    answer = chain.label_draws(shares, "run_lengths", length=range(1, longest + 1))
+    return answer.assign_attrs(attrs)
+
+
+def removal_effects(chain: GroupChain, target: Any, history: Any) -> xr.DataArray:
+    stops = _marked(chain, target, "target")
+    query = _query(chain, history, stops)
+    chain.dynamics.check_endings(stops, is_ever=True)
+    states = np.flatnonzero(~stops[: len(chain.space.own)])
+    shares, attrs = query.answer(
+        lambda sparse: sparse.lost_without(states), SparseChain.visits_before_stop, _over_last
+    )
+    if np.isnan(shares).all() and len(states):
+        raise InputError(f"This chain never reaches {target!r}, so no state has an effect on that.")
+    answer = chain.label_draws(
+        shares.clip(0, 1), "removal_effect", state=chain.space.decode(states)
+    )
+    return answer.assign_attrs(attrs)
+
+
+def _over_last(sums: Floats) -> Floats:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return sums[:, :-1] / sums[:, -1:]
 
 
 def classes(chain: GroupChain, history: Any) -> pd.DataFrame:

@@ -480,6 +480,56 @@ class MarkovChain:
         """
         return long_run.run_length(self._chain, history)
 
+    def run_lengths(self, state: Any, longest: int) -> xr.DataArray:
+        """The probability that a run of a state lasts each number of steps.
+
+        Parameters
+        ----------
+        state
+            The state whose runs are asked about.
+        longest
+            The greatest length to give. What the probabilities leave of 1 is that of a longer run.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dim length, from 1. It is NaN for a state that is never entered.
+
+        Examples
+        --------
+        >>> chain = MarkovChain([[0.9, 0.1], [0.5, 0.5]], states=["wet", "dry"])
+        >>> chain.run_lengths("dry", 3).values
+        array([0.5  , 0.25 , 0.125])
+        """
+        return long_run.run_lengths(self._chain, state, longest)
+
+    def removal_effects(self, target: Any, history: Any = None) -> xr.DataArray:
+        """The share of the chance of reaching a target that is lost without each state.
+
+        A sequence that comes to the removed state is taken to be lost. Scaled to sum to 1, these
+        are the credits of Markov attribution (Anderl et al. 2016).
+
+        Parameters
+        ----------
+        target
+            A state, or a list of states.
+        history
+            The states to start from, oldest first. By default, as sequences open.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dim state, for each one but the target and any markers.
+
+        Examples
+        --------
+        >>> visits = [["ad", "sale"], ["mail", "sale"], ["mail", "sale"], ["mail"]]
+        >>> fit = bmc.MC(1).fit(bmc.Sequences(visits, start=True, end=True))
+        >>> fit.markov_chain.removal_effects("sale").round(2).values
+        array([0.33, 0.67])
+        """
+        return long_run.removal_effects(self._chain, target, history)
+
     def classes(self, history: Any = None) -> pd.DataFrame:
         """The communicating classes.
 
@@ -508,18 +558,18 @@ class MarkovChain:
     def plot_graph(
         self, states: Any = None, *, threshold: float | None = None, ax: "Axes | None" = None
     ) -> "Axes":
-        """Draw the states, with an arrow for each likely transition.
+        """Draw the process map: the states from start to end, with the commonest steps.
 
-        A posterior shows its mean. Where the next state depends on more than the latest one, the
-        arrows are averages over seeded simulated sequences, and the title says so.
+        An arrow is as wide as its step is common, and its number is the step's probability. Every
+        state has a way in. A posterior shows its mean. Where the next state depends on more than
+        the latest one, the numbers are averages over seeded simulated sequences.
 
         Parameters
         ----------
         states
-            Which states to show; by default all, up to 30.
+            Which states to show, up to 30. By default all, or of more than 30 the commonest.
         threshold
-            The least probability that gets an arrow. By default from 0.01 to 0.2, as low as leaves
-            the graph readable.
+            The least probability that gets an arrow. By default there are about two to a state.
         ax
             Where to draw; by default on a new figure.
 
@@ -532,7 +582,7 @@ class MarkovChain:
         --------
         >>> ax = MarkovChain([[0.9, 0.1], [0.5, 0.5]]).plot_graph()
         """
-        from bayesmc.report.plots.chain import plot_graph
+        from bayesmc.report.plots.graph import plot_graph
 
         return plot_graph(self._chain, states, threshold, ax)
 

@@ -139,6 +139,51 @@ class SparseChain:
         chances = self.arrivals(visits, kinds, n + 1) + _sums(self.start, kinds, n + 1)
         return np.stack([chances, self.arrivals(waits, kinds, n + 1)], axis=1)
 
+    def lost_without(self, states: Ints) -> Floats:
+        """P(a stop, by way of each of `states`), and last P(a stop) [draw, state + 1]."""
+        graph, inside = self.graph, self._fates[0] & self.graph.moving
+        direct, at_once = self.into(~graph.moving), self.start @ ~graph.moving
+
+        def reached(among: Bools) -> Floats:
+            return (self.visits(among) * direct).sum(axis=1) + at_once
+
+        whole, nodes = reached(inside), np.flatnonzero(inside)
+        if len(np.unique(graph.states[nodes])) < len(nodes):
+            lost = [whole - reached(inside & (graph.states != state)) for state in states]
+            return np.column_stack([*lost, whole])
+        # With a node for each state, one inverse serves them all.
+        local = np.full(len(graph) + 1, len(nodes))
+        local[nodes] = np.arange(len(nodes))
+        steps = np.zeros((len(self.rows), len(nodes), len(nodes) + 1))
+        steps[:, local[nodes, None], local[self.links[nodes]]] = self.rows[:, nodes]
+        visits = np.linalg.inv(np.eye(len(nodes)) - steps[..., :-1])
+        through = self.start[0, nodes] @ visits / visits.diagonal(axis1=1, axis2=2)
+        through *= (visits @ direct[:, nodes, None])[..., 0]
+        by_state = _sums(through, graph.states[nodes], len(graph.dynamics.space))
+        return np.column_stack([by_state[:, states], whole])
+
+    def runs(self, state: int, longest: int) -> Floats:
+        """How many runs of `state` last 1 to `longest` steps, and last all [draw, longest + 1].
+
+        They are counted in the long run, or before it if none begins there.
+        """
+        is_in, each = self.graph.states == state, np.arange(len(self.graph))
+        kinds = np.where(is_in, each, -1)
+        mass = self.arrivals(self.stationary * ~is_in, kinds, len(each))
+        if not mass.any():
+            mass = self.arrivals(self.transient_visits * ~is_in, kinds, len(each))
+            mass += self.start * is_in
+        inside = np.flatnonzero(is_in)
+        node, link = np.nonzero((self.links[inside] >= 0) & (self.graph.targets == state))
+        onward = np.searchsorted(inside, self.links[inside[node], link])
+        stays, leaving = self.rows[:, inside[node], link], self.leaving()[:, inside]
+        mass, counts = mass[:, inside], np.empty((len(mass), longest + 1))
+        counts[:, -1], step = mass.sum(axis=1), _summing(onward, len(inside))
+        for length in range(longest):
+            counts[:, length] = (mass * leaving).sum(axis=1)
+            mass = (mass[:, node] * stays) @ step
+        return counts
+
     def leaving(self) -> Floats:
         """The chance [draw, node] that the next state differs from the latest."""
         differs = self.graph.states[:, None] != self.graph.targets
@@ -147,8 +192,12 @@ class SparseChain:
 
 def _sums(values: Floats, kinds: Ints, n_kinds: int) -> Floats:
     """Sums [draw, kind] of `values` [draw, n] by `kinds` [n], leaving out kind -1."""
+    return values @ _summing(kinds, n_kinds)
+
+
+def _summing(kinds: Ints, n_kinds: int) -> csr_array:
     kept = np.flatnonzero(kinds >= 0)
-    return values @ csr_array((np.ones(len(kept)), (kept, kinds[kept])), (len(kinds), n_kinds))
+    return csr_array((np.ones(len(kept)), (kept, kinds[kept])), (len(kinds), n_kinds))
 
 
 def _alike(rows: Floats) -> Iterator[Ints | slice]:

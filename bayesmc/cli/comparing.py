@@ -25,6 +25,7 @@ def add_commands(commands: Any) -> None:
     add("--holdout", metavar="SHARE", type=float, help="also score this share, held out")
     add("--split", choices=["auto", "time", "sequence", "end"], default="auto")
     add("--horizon", metavar="H", type=int, default=1, help="steps ahead for --holdout")
+    add("--top", metavar="K", type=int, default=1, help="states that count for its accuracy")
     add("--leave-out", choices=["auto", "transition", "sequence"], default="auto")
     add("--folds", metavar="K", type=int, default=10, help="refits for --leave-out sequence")
     _add_common(parser)
@@ -59,6 +60,7 @@ def _add_common(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--map-only", action="store_true", help="no posteriors")
     add("--report", metavar="FILE", help="write a self-contained HTML report")
+    add("--verbose", action="store_true", help="print every table and the whole verdict")
     add("--sensitivity", action="store_true", help="vary the prior of every model, not only MC")
     add_inference_options(parser)
 
@@ -85,7 +87,7 @@ def _compare(args: Namespace) -> None:
     data = read_from(args)
     note(f"{data}\n")
     names = ["concentration", "gaps", "condition_on", "parameter_count"]
-    names += ["holdout", "split", "horizon", "leave_out", "folds"]
+    names += ["holdout", "split", "horizon", "top", "leave_out", "folds"]
     result = compare(data, models, **{name: getattr(args, name) for name in names}, **_common(args))
     _finish(result, args)
 
@@ -106,25 +108,29 @@ def _finish(result: "Comparison", args: Namespace) -> None:
     if args.report:
         result.report(args.report)
         note(f"Wrote the report to {args.report}.")
-    print_comparison(result, args.format)
+    print_comparison(result, args.format, args.verbose)
 
 
-def print_comparison(result: "Comparison", form: str) -> None:
+def print_comparison(result: "Comparison", form: str, is_verbose: bool) -> None:
     from bayesmc.comparison import paper
-    from bayesmc.comparison.text import as_text, sections
+    from bayesmc.comparison.text import as_text, overview, sections
 
-    for line in result.notes:
-        note(line)
     reasons = paper.differences(result) if paper.is_paper(result) else []
     if form != "table":
         print_frame(result.table.reset_index(), form)
-        note("\n".join([*reasons, str(result.verdict)]))
+        note("\n".join([*result.notes, *reasons, str(result.verdict)]))
         return
-    parts = sections(result.table)
+    # The paper's command is there to show both comparisons whole.
+    is_verbose = is_verbose or bool(reasons)
+    parts = ["\n".join(result.verdict.sentences if is_verbose else result.verdict.summary)]
+    tables = sections(result.table)
     if reasons:
-        del parts["MAP"]
+        del tables["MAP"]
         title = f"Kim and Zhang's Table 1 beside our MAP (Koeberg wind, n = {result.counts.n_obs})"
-        print(
-            as_text({title: paper.side_by_side(result)}), "\n".join(reasons), "", sep="\n\n", end=""
-        )
-    print("\n\n".join(filter(None, [as_text(parts), str(result.verdict)])))
+        parts += [as_text({title: paper.side_by_side(result)}), "\n".join(reasons)]
+    if not is_verbose:
+        tables = {f"Best first, on {result.counts.n_obs:,} positions": overview(result.table)}
+    print("\n\n".join(filter(None, [*parts, as_text(tables)])), flush=True)
+    more = [] if is_verbose else ["--verbose gives every table, and what each criterion prefers."]
+    if lines := [*result.notes, *more]:
+        note("\n".join(["", *lines]))

@@ -8,7 +8,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from io import TextIOWrapper
 
-from bayesmc.cli import chain, comparing, results
+from bayesmc.cli import answers, chain, comparing, results
 from bayesmc.cli.output import note
 from bayesmc.errors import InputError
 from bayesmc.version import __version__
@@ -20,7 +20,7 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"bayesmc {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (comparing, results, chain):
+    for module in (comparing, results, answers, chain):
         module.add_commands(commands)
     return parser
 

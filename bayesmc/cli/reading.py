@@ -78,7 +78,9 @@ def read_from(args: Namespace) -> "Sequences | Counts":
 
 
 def read_like(args: Namespace, result: Any) -> "Sequences | Counts":
-    """Read new data with the markers of a saved `result`, and say what they are."""
+    """Read new data with the markers and the time grid of a saved `result`, and describe them."""
+    if args.time is not None and args.step is None:
+        args.step = result.source.step or None
     args.start, args.end = result.counts.space.start, result.counts.space.end
     if args.end:
         note("This result has an end marker, so each sequence is taken to end where its rows do.")

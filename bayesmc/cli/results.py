@@ -26,6 +26,7 @@ def add_commands(commands: Any) -> None:
     parser = commands.add_parser("fit", help="fit one model to a file")
     parser.add_argument("--model", required=True, metavar="MTD2", help="the model's name")
     parser.add_argument("--posterior", action="store_true", help="sample it, in place of the MAP")
+    parser.add_argument("--report", metavar="FILE", help="write a self-contained HTML report")
     add_scoring_options(parser)
     add_inference_options(parser)
     add_reading_options(parser)
@@ -33,7 +34,8 @@ def add_commands(commands: Any) -> None:
 
     parser = commands.add_parser("show", help="print a saved result")
     parser.add_argument("result", metavar="RESULT", help="a file written by --out or save")
-    parser.add_argument("--report", metavar="FILE", help="write a saved comparison's report")
+    parser.add_argument("--report", metavar="FILE", help="write its report")
+    parser.add_argument("--verbose", action="store_true", help="print a comparison whole")
     add_format(parser)
     parser.set_defaults(run=_show)
 
@@ -128,7 +130,7 @@ def _describe(args: Namespace) -> None:
 
 
 def _fit(args: Namespace) -> None:
-    check_outputs([args.out], [args.file])
+    check_outputs([args.out, args.report], [args.file])
     from bayesmc.comparison.options import Options
     from bayesmc.models.names import as_model
 
@@ -146,6 +148,11 @@ def _fit(args: Namespace) -> None:
     if args.out:
         result.save(args.out)
         note(f"Saved to {args.out}.")
+    if args.report:
+        from bayesmc.data.sequences import Sequences
+
+        result.report(args.report, data if isinstance(data, Sequences) else None)
+        note(f"Wrote the report to {args.report}.")
     _print_result(result, args.format)
 
 
@@ -155,15 +162,13 @@ def _show(args: Namespace) -> None:
     from bayesmc.storage.results import load
 
     saved = load(args.result)
-    if not isinstance(saved, Comparison):
-        if args.report:
-            raise InputError(f"--report needs a comparison, and {args.result} holds one model.")
-        _print_result(saved, args.format)
-        return
     if args.report:
         saved.report(args.report)
         note(f"Wrote the report to {args.report}.")
-    print_comparison(saved, args.format)
+    if isinstance(saved, Comparison):
+        print_comparison(saved, args.format, args.verbose)
+    else:
+        _print_result(saved, args.format)
 
 
 def _print_result(result: Any, form: str) -> None:
@@ -216,8 +221,7 @@ def _print_hidden_states(result: Any) -> None:
     if result.counts.space.n_to <= _MOST_ROWS:
         tables["Next-state probabilities"] = emissions(result.predictor, _MOST_ROWS, _MOST_ROWS)
     for title, cells in tables.items():
-        chances = cells.point if cells.spread is None else cells.spread.mean
-        frame = pd.DataFrame(chances, cells.contexts, cells.states[0])
+        frame = pd.DataFrame(cells.centre, cells.contexts, cells.states[0])
         frame.insert(0, "n", cells.totals.round().astype(int), allow_duplicates=True)
         print(f"\n{title}\n{frame.to_string(float_format='{:.3f}'.format)}")
 
@@ -226,10 +230,14 @@ def _hidden(args: Namespace) -> None:
     from bayesmc.storage.results import load
 
     result = _chosen(load(args.result), args)
-    data = None if args.file is None else read_like(args, result)
+    data: Any = None if args.file is None else read_like(args, result)
     frame = result.hidden_probabilities(data).add_prefix("p_")
     path = result.hidden_path(data).codes
     frame.insert(0, "hidden", path[path >= 0])
+    if (data := result.data if data is None else data) is not None:
+        frame.insert(0, "state", data.space.decode(data.codes[path >= 0]))
+        if data.times is not None:
+            frame.insert(0, "time", data.times[path >= 0])
     print_frame(frame.rename_axis(columns=None).reset_index(), args.format)
 
 
@@ -258,15 +266,22 @@ def _predict(args: Namespace) -> None:
                 "reads. Write a decimal with a point."
             )
     answer = result.predict(history_from(args.history, result), steps=args.steps, **groups)
-    print_by_state(answer, "probability", args.format)
+    print_by_state(answer, "probability", args.format, is_sorted=True)
 
 
-def print_by_state(answer: Any, name: str, form: str) -> None:
+def print_by_state(answer: Any, name: str, form: str, is_sorted: bool = False) -> None:
     """Print a value per state; from a posterior, its mean and 90% interval."""
     import pandas as pd
 
-    columns = {"state": answer["state"].values, name: answer.values}
-    if "draw" in answer.dims:
-        low, high = answer.quantile([0.05, 0.95], ("chain", "draw")).values
-        columns |= {name: answer.mean(("chain", "draw")).values, "q05": low, "q95": high}
-    print_frame(pd.DataFrame(columns), form)
+    frame = pd.DataFrame({"state": answer["state"].values} | summarised(answer, name))
+    print_frame(
+        frame.sort_values(name, ascending=False, kind="stable") if is_sorted else frame, form
+    )
+
+
+def summarised(answer: Any, name: str, prefix: str = "") -> dict[str, Any]:
+    """The columns for a labelled array: its values, or the mean and the ends of its draws."""
+    if "draw" not in answer.dims:
+        return {name: answer.values}
+    low, high = answer.quantile([0.05, 0.95], ("chain", "draw")).values
+    return {name: answer.mean(("chain", "draw")).values, f"{prefix}q05": low, f"{prefix}q95": high}

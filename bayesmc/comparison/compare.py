@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 from bayesmc.arrays import Seed, seed_from
+from bayesmc.comparison.gap_search import choose_summing_models
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.result import Comparison
 from bayesmc.comparison.run import run
@@ -30,6 +31,7 @@ def compare(
     holdout: float | None = None,
     split: str = "auto",
     horizon: int = 1,
+    top: int = 1,
     sensitivity: bool = False,
     draws: int = 1000,
     tune: int = 1000,
@@ -69,6 +71,8 @@ def compare(
         default the first of these that the data allow.
     horizon
         How many steps ahead the held-out positions are forecast.
+    top
+        `holdout_accuracy` is the share of them whose state is among this many of the likeliest.
     sensitivity
         Repeat LOO under other concentrations for every model, not only where that is exact.
     draws, tune, chains, random_seed, progressbar
@@ -99,6 +103,7 @@ def compare(
         holdout=holdout,
         split=split,
         horizon=horizon,
+        top=top,
         sensitivity=sensitivity,
         draws=draws,
         tune=tune,
@@ -108,11 +113,10 @@ def compare(
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor must be a concurrent.futures executor, not {executor!r}.")
     data = as_sequences_or_counts(data)
-    chosen, search = (
-        (models, None) if models is not None else choose_models(data, options, progressbar)
-    )
+    choose = choose_models if gaps == "drop" else choose_summing_models
+    chosen, search = (models, None) if models is not None else choose(data, options, progressbar)
     return Comparison(
-        **run(data, _by_name(as_models(chosen)), options, search, progressbar, executor)
+        **run(data, _by_name(as_models(chosen)), options, search, progressbar, executor),
     )
 
 

@@ -31,6 +31,7 @@ class Entry:
     waic: Elpd | None = None
     loo_method: str | None = None
     holdout_score: float | None = None
+    holdout_accuracy: float | None = None
     sensitivity: dict[float, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -77,7 +78,7 @@ def score_entry(
     own = counts.project(model.keys)[0] if entry.fit is None else entry.fit.counts
     estimator = model.estimator(own)
     if holdout is not None:
-        entry.holdout_score = holdout.score(model, progressbar)
+        entry.holdout_score, entry.holdout_accuracy = holdout.score(model, progressbar)
     if not options.posterior or estimator.why_no_posterior():
         return entry
     entry.posterior = model.sample(

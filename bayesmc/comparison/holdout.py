@@ -1,14 +1,15 @@
 """Fit on part of the scored positions, and score the rest."""
 
 from dataclasses import dataclass
-from typing import Self
+from math import nan
+from typing import Any, Self
 
 from bayesmc.arrays import Bools
 from bayesmc.comparison.options import Options
 from bayesmc.comparison.splits import held_out, scored_mask
 from bayesmc.data.counts import Counts, counts_to_score
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.windows import ordered_keys
+from bayesmc.data.windows import opening_length, ordered_keys
 from bayesmc.errors import InputError
 from bayesmc.models.base import Model
 from bayesmc.results.fit import Fit
@@ -53,24 +54,31 @@ class Holdout:
             f"{ahead}; split by {self.options.split}, it holds out {_HOW[self.options.split]}."
         )
 
-    def score(self, model: Model, progressbar: bool) -> float:
-        """The mean log predictive probability; NaN if the sampler fails, or there is no fit."""
+    def score(self, model: Model, progressbar: bool) -> tuple[float, float]:
+        """The log score and the accuracy; NaN if the sampler fails, or there is no fit."""
         result: Result
         estimator = model.estimator(model.count(self.train))
         if self.options.posterior and not estimator.why_no_posterior():
             result = model.sample(self.train, progressbar=progressbar, **self.options.sampling)
             if not result.converged:
-                return float("nan")
+                return nan, nan
         elif (smoothed := estimator.scaled().smoothed_fit()) is not None:
             result = Fit(smoothed, {})
         else:
-            return float("nan")
-        return result.score(
-            self.data,
-            steps=self.options.horizon,
-            condition_on=_known(self.train) if self.options.horizon > 1 else None,
-            where=self.test,
-        )
+            return nan, nan
+        steps = self.options.horizon
+        shared: dict[str, Any] = {"condition_on": _known(self.train) if steps > 1 else None}
+        score, top = result.score(self.data, steps, where=self.test, **shared), self.options.top
+        if not (ranked := self._ranked).any():
+            return score, nan
+        return score, result.accuracy(self.data, top, steps, where=ranked, **shared)
+
+    @property
+    def _ranked(self) -> Bools:
+        """Under a sum over gaps, states are ranked where every model has its whole context."""
+        order = max(map(opening_length, self.train.keys), default=0)
+        whole = self.test & scored_mask(self.data, ordered_keys(range(1, order + 1)), None)
+        return whole if order else self.test
 
 
 def _known(counts: Counts) -> int:

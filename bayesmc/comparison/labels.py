@@ -13,11 +13,11 @@ import numpy as np
 from bayesmc.arrays import Floats, Ints, blocks
 from bayesmc.comparison.entry import Entry
 from bayesmc.data.cells import cells_by_sequence
-from bayesmc.data.counts import Counts
+from bayesmc.data.counts import Counts, counts_under
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index
-from bayesmc.data.windows import reads_column
+from bayesmc.data.windows import ordered_keys, reads_column
 from bayesmc.models.base import Model
 from bayesmc.models.covariates.formula import read_formula
 from bayesmc.results.sandwich import FEWEST_SEQUENCES
@@ -56,6 +56,11 @@ def label_tests(
     if not pairs or data.n_sequences < FEWEST_SEQUENCES:
         return []
     data = data.expanded()
+    if any(larger.model.sums_gaps for _, larger in pairs):
+        # Any statistic makes a valid test, and this one is of the transitions that are whole.
+        whole = [key for _, e in pairs for key in ordered_keys([*e.model.groupings, *e.model.lags])]
+        if not (counts := counts_under(data, ordered_keys(whole))).n_obs:
+            return []
     table = cells_by_sequence(counts, data)
     if data.weights is not None:
         table = (table * (data.weights / data.weights.mean())[:, None]).tocsr()

@@ -18,20 +18,24 @@ def losses(data: Sequences, counts: Counts) -> list[str]:
                 f"A missing {' or '.join(columns)} leaves {lost:,} of {n_obs:,} steps unscored, "
                 "for every model."
             )
-    if not counts.order or n_obs >= KEPT_BY_LAST_LAG * data.state_counts[:-1].sum():
-        return notes
-    if data.state_counts[-1] and not data.longest_hole:
-        opening = opening_key(counts.order)
-        summed = Counts(data, 0, by=opening, condition_on=counts.condition_on).n_obs
-        if n_obs < KEPT_BY_LAST_LAG * summed:
+    opening = max(map(opening_length, counts.keys), default=0)
+    order, n_known = max(counts.order, opening), data.state_counts[:-1].sum()
+
+    if order > 1 and n_obs < KEPT_BY_LAST_LAG * n_known:
+        most = (Counts(data, 0, by=opening_key(1)) if opening else Counts(data, 1)).n_obs
+        if n_obs < KEPT_BY_LAST_LAG * most:
+            cause = f"Lag {order}" if order >= counts.condition_on else "condition_on"
             notes.append(
-                f"Gaps cost this comparison {1 - n_obs / summed:.0%} of its observations: "
-                f'{n_obs:,} are scored, and gaps="sum" (--gaps sum) would score {summed:,}.'
+                f"{cause} costs this comparison {1 - n_obs / most:.0%} of its observations: "
+                f"{n_obs:,} are scored, of {most:,} at order 1."
             )
-    if counts.order > 1 and n_obs < KEPT_BY_LAST_LAG * (most := Counts(data, 1).n_obs):
-        cause = f"Lag {counts.order}" if counts.order >= counts.condition_on else "condition_on"
-        notes.append(
-            f"{cause} costs this comparison {1 - n_obs / most:.0%} of its observations: "
-            f"{n_obs:,} are scored, of {most:,} at order 1."
-        )
+    if data.state_counts[-1] and not (opening or data.longest_hole):
+        # Gaps may also be why no lag is among the models.
+        kept = n_obs if order else Counts(data, 1, condition_on=counts.condition_on).n_obs
+        known = Counts(data, 0, condition_on=max(counts.condition_on, 1 - data.space.start)).n_obs
+        if kept < KEPT_BY_LAST_LAG * known:
+            notes.append(
+                f"Gaps leave {1 - kept / known:.0%} of {known:,} known states without their lags. "
+                'gaps="sum" (--gaps sum) sums over the gaps, and scores those too.'
+            )
     return notes

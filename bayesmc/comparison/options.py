@@ -24,6 +24,7 @@ class Options:
     holdout: float | None = None
     split: str = "auto"
     horizon: int = 1
+    top: int = 1
     sensitivity: bool = False
     draws: int = 1000
     tune: int = 1000
@@ -38,11 +39,11 @@ class Options:
         one_of("leave_out", self.leave_out, "auto", "transition", "sequence")
         one_of("split", self.split, "auto", "time", "sequence", "end")
         whole_number("folds", self.folds, 2)
-        for name in ("horizon", "draws", "tune", "chains"):
+        for name in ("horizon", "top", "draws", "tune", "chains"):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
         if self.holdout is None:
-            if self.split != "auto" or self.horizon != 1:
-                raise InputError("split and horizon apply to held-out data: give holdout too.")
+            if self.split != "auto" or self.horizon != 1 or self.top != 1:
+                raise InputError("split, horizon and top apply to held-out data: give holdout too.")
         elif not (isinstance(self.holdout, Real) and 0 < self.holdout < 1):
             raise InputError(
                 f"holdout is a share between 0 and 1, such as 0.3, not {self.holdout}."

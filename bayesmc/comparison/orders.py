@@ -28,7 +28,7 @@ def order_probabilities(
         `Sequences`, anything that `Sequences` takes, or `Counts`.
     max_order
         The orders run from 0 to this; with structural zeros, from 1.
-    prior : [order], optional
+    prior
         A prior weight for each order. By default they are equal.
     condition_on
         How many positions open each sequence unscored; by default `max_order`.

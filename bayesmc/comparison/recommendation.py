@@ -96,9 +96,12 @@ def on_labels(tests: Iterable[LabelTest]) -> list[str]:
 
 def on_groups(
     name: str, candidates: list[str], models: Mapping[str, Model], result: "Comparison"
-) -> list[str]:
-    """Whether time, sequences and groups matter. `candidates` are the best and those near it."""
-    model, search, sentences = models[name], result.search, []
+) -> tuple[list[str], list[str]]:
+    """Which of time, sequences and groups matter, and which do not.
+
+    `candidates` are the best and those near it.
+    """
+    model, search, sentences, others = models[name], result.search, [], []
     if model.unit == SEQUENCE:
         sentences.append("Sequences are of several kinds.")
     tried = [grouping for other in models.values() for grouping in other.groupings]
@@ -130,7 +133,7 @@ def on_groups(
                 if topic in useful
                 else "is not clearly better"
             )
-            sentences.append(f"A model in which {topic} {outcome}.")
+            others.append(f"A model in which {topic} {outcome}.")
         elif rivals := [other for other in candidates if not have(topic, [other])]:
             sentences.append(
                 f"It supposes that {topic}. {rivals[0]} does as well without that, so the data "
@@ -138,7 +141,7 @@ def on_groups(
             )
         elif topic != _CLOCKS[DURATION]:  # The advice has said so.
             sentences.append(f"{topic[0].upper()}{topic[1:]}.")
-    return sentences
+    return sentences, others
 
 
 def _topic(grouping: str, counts: Counts) -> str:

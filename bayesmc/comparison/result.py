@@ -1,6 +1,6 @@
 """What `compare` returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from bayesmc.comparison.verdict import Verdict, reach_verdict
 from bayesmc.data.counts import Counts
 from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.source import Source
 from bayesmc.errors import InputError
 from bayesmc.files import PathLike
 from bayesmc.models.base import Model
@@ -72,6 +73,7 @@ class Comparison:
     search: Search | None = None
     label_tests: tuple[LabelTest, ...] = ()
     shortlist: tuple[str, ...] = ()
+    source: Source = field(default=Source())
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -88,10 +90,10 @@ class Comparison:
         if self.data is None or (counts := model.count(self.data)).n_obs == compared.n_obs:
             return compared
         if isinstance(compared, Fit):
-            return model.fit(counts, **compared.settings)._with_data(self.data)
-        return replace(
-            model.sample(counts, method=options.sampler, **options.sampling), data=self.data
-        )
+            fit = model.fit(counts, **compared.settings)._with_data(self.data)
+            return replace(fit, source=self.source)
+        post = model.sample(counts, method=options.sampler, **options.sampling)
+        return replace(post, data=self.data, source=self.source)
 
     @cached_property
     def coverage(self) -> dict[str, int]:
@@ -149,7 +151,7 @@ class Comparison:
         save(self, path)
 
     def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML page: the verdict, the data, each model, and the checks.
+        """Write one self-contained HTML page: what to use, what it says, and how it compares.
 
         Parameters
         ----------
@@ -236,5 +238,5 @@ class Comparison:
         return comparison_html(self)
 
     def __repr__(self) -> str:
-        parts = [as_text(sections(self.table)), "\n".join(self.notes), str(self.verdict)]
+        parts = [str(self.verdict), as_text(sections(self.table)), "\n".join(self.notes)]
         return "\n\n".join(filter(None, parts))

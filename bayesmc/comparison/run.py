@@ -43,7 +43,7 @@ def run(
     models = ByName(
         {name: options.with_gaps(options.with_prior(model)) for name, model in named.items()}
     )
-    chosen, notes = list(models.values()), []
+    chosen, notes, source = list(models.values()), [], data.source
     if search is not None:
         notes.append(f"Models chosen for these data: {', '.join(models)}.")
     options = _settle_options(options, chosen, data)
@@ -97,9 +97,21 @@ def run(
     return dict(  # noqa: C408
         table=tabulate(entries, counts, sequences, options.posterior),
         models=models,
-        fits=ByName({e.name: e.fit._with_data(sequences) for e in entries if e.fit is not None}),
+        fits=ByName(
+            (e.name, replace(e.fit._with_data(sequences), source=source))
+            for e in entries
+            if e.fit is not None
+        ),
         posteriors=ByName(
-            (e.name, replace(post, data=sequences, settings=post.settings | {"scored_keys": keys}))
+            (
+                e.name,
+                replace(
+                    post,
+                    data=sequences,
+                    source=source,
+                    settings=post.settings | {"scored_keys": keys},
+                ),
+            )
             for e in entries
             if (post := e.posterior) is not None
         ),
@@ -109,6 +121,7 @@ def run(
         options=options,
         notes=tuple(notes),
         search=search,
+        source=source,
         label_tests=tuple(tests),
         shortlist=near_best(kept or ranked, counts, sequences) if tests else (),
     )

@@ -13,7 +13,7 @@ from bayesmc.comparison.trials import Trials
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import pluralise
-from bayesmc.data.windows import DURATION, PERIOD, POSITION, SEQUENCE
+from bayesmc.data.windows import PERIOD, POSITION, SEQUENCE
 from bayesmc.models.base import Model
 from bayesmc.models.jpd import JPD
 from bayesmc.models.mc import MC
@@ -77,12 +77,7 @@ def choose_models(
         for rival in clocked:
             leader = rival if trials.beats(rival, leader) else leader
     search = Search(deepest, groupings + periods + clocks, limit, leader.name)
-    models = list(dict.fromkeys(models + clocked))
-    return models if options.gaps == "drop" else list(filter(_can_sum, models)), search
-
-
-def _can_sum(model: Model) -> bool:
-    return not (model.lags and {SEQUENCE, DURATION} & set(model.groupings))
+    return list(dict.fromkeys(models + clocked)), search
 
 
 def _unweighted(data: Sequences | Counts) -> Sequences | Counts:

@@ -5,7 +5,7 @@ import numpy as np
 from bayesmc.arrays import Bools
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
-from bayesmc.data.windows import Key, Windows
+from bayesmc.data.windows import Key, Windows, opening_length
 from bayesmc.errors import InputError
 
 
@@ -21,11 +21,12 @@ def coverage(data: Sequences, counts: Counts) -> dict[str, int]:
         return Counts(data, 0, condition_on=condition_on).n_obs
 
     present, late = n_scored(0), n_scored(counts.condition_on)
+    is_summed = any(map(opening_length, counts.keys))
     return {
         "scored": counts.n_obs,
         "missing": int(data.state_counts[-1]),
         "conditioned on": present - late,
-        "lacking a lag or group": late - counts.n_obs,
+        "before a whole opening" if is_summed else "lacking a lag or group": late - counts.n_obs,
     }
 
 

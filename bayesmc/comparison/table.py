@@ -15,6 +15,7 @@ MAP_COLUMNS = ["n_obs", "n_params", "log_likelihood", "aic", "bic"]
 LOO_COLUMNS = ["rank", "elpd_loo", "se", "elpd_diff", "dse", "dse_sequence", "p_loo"]
 LOO_COLUMNS += ["elpd_waic", "p_waic", "weight"]
 CHECK_COLUMNS = ["rhat_max", "ess_min", "divergences", "pareto_k_max", "converged", "loo_method"]
+HOLDOUT_COLUMNS = ["holdout_score", "holdout_accuracy"]
 
 
 def tabulate(
@@ -29,7 +30,7 @@ def tabulate(
     present = {column for row in rows.values() for column in row}
     columns = [column for column in columns if column != "dse_sequence" or column in present]
     if "holdout_score" in present:
-        columns.append("holdout_score")
+        columns = columns + HOLDOUT_COLUMNS
     index = pd.Index(list(rows), name="model")
     return pd.DataFrame(list(rows.values()), index).reindex(columns=columns)
 
@@ -60,7 +61,7 @@ def _row(entry: Entry, counts: Counts) -> dict[str, Any]:
     if entry.loo_method is not None:
         row["loo_method"] = entry.loo_method
     if entry.holdout_score is not None:
-        row["holdout_score"] = entry.holdout_score
+        row |= {"holdout_score": entry.holdout_score, "holdout_accuracy": entry.holdout_accuracy}
     return row
 
 

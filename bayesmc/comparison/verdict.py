@@ -33,6 +33,8 @@ class Verdict:
         Whether it has a label that is fixed per sequence follows a test of whole sequences.
     memory
         Its memory in a few words.
+    summary
+        The `sentences` that say what to use, what that means, and what could not be ranked.
     """
 
     recommended: str | None
@@ -43,6 +45,7 @@ class Verdict:
     within_noise: tuple[str, ...]
     sentences: tuple[str, ...]
     memory: str = ""
+    summary: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return "\n".join(self.sentences)
@@ -67,11 +70,14 @@ def reach_verdict(result: "Comparison") -> Verdict:
     if chosen is not None and loo is not None:
         compared = {name: models[name] for name in ranked.index}
         sentences += recommendation.on_labels(result.label_tests)
-        sentences += recommendation.on_groups(chosen, near, compared, result)
+        found, not_found = recommendation.on_groups(chosen, near, compared, result)
+        sentences += found
         sentences += recommendation.on_shorter_memory(chosen, ranked, memories)
         sentences += recommendation.on_longer_memory(
             memories[chosen], list(compared.values()), search
         )
+        n_leading = len(sentences)
+        sentences += not_found
         sentences += _loo(
             ranked, close, options.leave_out, result.label_tests if chosen != loo else ()
         )
@@ -82,8 +88,12 @@ def reach_verdict(result: "Comparison") -> Verdict:
             sentences += _priors(ranked, result.sensitivity)
     else:
         sentences += _bic_alone(table, bic, search, is_weighted)
+        if chosen is not None and search is not None and order == search.deepest:
+            sentences += recommendation.on_longer_memory(memories[chosen], [models[chosen]], search)
+        n_leading = len(sentences)
+    summary = (*sentences[:n_leading], *_not_converged(table))
     sentences += [*_cautions(table), *_held_out(table)]
-    return Verdict(chosen, order, bic, loo, waic, close, tuple(sentences), memory)
+    return Verdict(chosen, order, bic, loo, waic, close, tuple(sentences), memory, summary)
 
 
 def _ranked(table: pd.DataFrame) -> pd.DataFrame:
@@ -227,13 +237,18 @@ def _cautions(table: pd.DataFrame) -> list[str]:
             f"{join_words(behind)} {'was' if len(behind) == 1 else 'were'} ruled out without "
             "sampling: the maximum likelihood leaves no hope of the best LOO."
         )
-    if len(failed := table.index[table["converged"].eq(False)]):
-        sentences.append(f"Not ranked, since the sampler did not converge: {join_words(failed)}.")
+    sentences += _not_converged(table)
     if len(rough := table.index[table["pareto_k_max"] > GOOD_K]):
         sentences.append(
             f"LOO is only approximate for {join_words(rough)}, where a Pareto k is above {GOOD_K}."
         )
     return sentences
+
+
+def _not_converged(table: pd.DataFrame) -> list[str]:
+    if "converged" not in table or not len(failed := table.index[table["converged"].eq(False)]):
+        return []
+    return [f"Not ranked, since the sampler did not converge: {join_words(failed)}."]
 
 
 def _held_out(table: pd.DataFrame) -> list[str]:

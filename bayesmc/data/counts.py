@@ -14,6 +14,7 @@ from bayesmc.data.calendar import Calendar
 from bayesmc.data.encoding import Labels
 from bayesmc.data.packing import Packing, RowIndex, distinct_rows
 from bayesmc.data.sequences import Sequences, as_sequences, copies_of
+from bayesmc.data.source import Source
 from bayesmc.data.states import (
     MISSING,
     StateSpace,
@@ -90,6 +91,7 @@ class Counts:
     condition_on: int
     boundaries: BoundaryCounts
     calendar: Calendar
+    source = Source()
 
     def __init__(
         self,
@@ -638,7 +640,7 @@ def counts_to_score(
             )
         raise InputError(
             "No position can be scored: each is missing, or needs a lag or a group that is "
-            "missing. Try a lower order."
+            'missing. Try a lower order, or gaps="sum" (--gaps sum).'
         )
     return counts
 

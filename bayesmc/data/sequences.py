@@ -15,6 +15,7 @@ from bayesmc.arrays import Bools, Floats, Ints, blocks, code_type, ranges
 from bayesmc.data.calendar import Calendar
 from bayesmc.data.display import as_html, as_text
 from bayesmc.data.encoding import factorize, flatten, refuse_measurements
+from bayesmc.data.source import Source
 from bayesmc.data.states import END, MISSING, START, StateSpace, listing, plain, translate
 from bayesmc.errors import InputError
 
@@ -92,6 +93,8 @@ class Sequences:
     calendar: Calendar = Calendar()
     is_cut_off: bool = False
     final_states: tuple[Hashable, ...] = ()
+    # Not annotated, so that `replace` leaves it behind: changed data are no longer the file's.
+    source = Source()
 
     def __init__(
         self,
@@ -484,6 +487,11 @@ def collapsed[S: Sequences](data: S) -> S:
 def _only[S: Sequences](data: S, is_kept: Bools) -> S:
     lengths = np.diff(np.append(0, np.cumsum(is_kept))[data.offsets])
     return data._at(np.flatnonzero(is_kept), lengths)
+
+
+def weights_of(data: Sequences) -> Floats:
+    """What each sequence stands for [sequence]: its frequency times any survey weight."""
+    return copies_of(data) * (1.0 if data.weights is None else data.weights)
 
 
 def require_whole_holes(data: Sequences, what: str) -> None:

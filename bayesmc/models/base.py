@@ -343,7 +343,7 @@ class Model:
         with progress(f"Fitting {self.name}", show=progressbar):
             predictor = estimator.fit(method, **options)
         settings = {"method": method, "parameter_count": parameter_count} | options
-        return Fit(predictor, settings)._with_data(data)
+        return Fit(predictor, settings, source=data.source)._with_data(data)
 
     def sample(
         self,
@@ -406,7 +406,7 @@ class Model:
         settings = {"draws": draws, "tune": tune, "chains": chains, "method": method}
         settings |= {"target_accept": target_accept, "random_seed": sampling.seed}
         sequences = data if isinstance(data, Sequences) else None
-        return Posterior(predictor, settings, sequences, diagnostics=checks)
+        return Posterior(predictor, settings, sequences, diagnostics=checks, source=data.source)
 
     def from_idata(self, data: Any, idata: Any, *, condition_on: int | None = None) -> Posterior:
         """Turn the draws of your own PyMC model into a `Posterior` of this family.
@@ -442,7 +442,7 @@ class Model:
         predictor, checks = estimator.check_draws(draws_from(estimator, idata))
         self._warn_unless_converged(checks)
         sequences = data if isinstance(data, Sequences) else None
-        return Posterior(predictor, {}, sequences, diagnostics=checks)
+        return Posterior(predictor, {}, sequences, diagnostics=checks, source=data.source)
 
     def _warn_unless_converged(self, checks: Diagnostics) -> None:
         if not checks.converged:

@@ -89,6 +89,11 @@ class Estimator:
         own = {} if tilt is None else {"move": tilt.move_labels, "term": tilt.design.terms}
         return {dim: own[dim] for dim in dims if dim in own}
 
+    @property
+    def work(self) -> int:
+        """About how many multiplications one gradient of the likelihood takes."""
+        return len(self.counts.count)
+
     # What a family may add.
 
     def check(self) -> None:

@@ -19,6 +19,7 @@ from bayesmc.readers.labels import Labeller
 from bayesmc.readers.lines import Lines
 from bayesmc.readers.long import Long
 from bayesmc.readers.options import Name, Options, option
+from bayesmc.readers.provenance import source_of
 from bayesmc.readers.sources import kind_of, read_rows, tables
 from bayesmc.readers.table import Table
 from bayesmc.readers.tallies import as_matrix, count_columns, read_counts
@@ -122,12 +123,18 @@ def read(
     [['a', 'b', 'a', None, 'b'], ['b']]
     """
     options = Options(**{name: value for name, value in locals().items() if name != "source"})
+    data = _read(source, options)
+    data.source = source_of(source, options, data)
+    return data
+
+
+def _read(source: Any, options: Options) -> Sequences | Counts:
     if isinstance(source, Mapping):
         source, options = _as_frame(source, options)
     if not is_file(source):
         return _read_table(Table.from_frame(source), options)
     with progress("Reading"):
-        return _read_file(File(source, encoding), options)
+        return _read_file(File(source, options.encoding), options)
 
 
 def _as_frame(named: Mapping[Any, Any], options: Options) -> tuple[pd.DataFrame, Options]:

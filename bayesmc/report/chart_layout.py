@@ -1,7 +1,7 @@
 """The geometry of the page's charts, in percent of their frames, so that they fit any width."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, exp, floor, isnan, log, log10
 from typing import Any, NamedTuple, Self
 
@@ -21,14 +21,21 @@ _ROUND_RATIOS = (
 _MOST_RATIO = 1000
 
 
+# An axis is stretched near 0 if its largest value is this many times those that matter.
+_FAR = 25
+# A tick needs this share of its axis, in percent.
+_TICK_ROOM = 14
+
+
 @dataclass(frozen=True)
 class Scale:
-    """An axis from `low` to `high`, on which `logarithmic` places log(1 + value)."""
+    """An axis from `low` to `high`. If `logarithmic`, it is so from about `unit` on."""
 
     low: float
     high: float
     marked: tuple[float, ...]
     logarithmic: bool = False
+    unit: float = 1
     of_ratios: bool = False  # whether the values are logarithms, whose ticks show the ratios
 
     @classmethod
@@ -55,6 +62,26 @@ class Scale:
         return cls(0, 1.3 * held.max(), (0, *(10.0**power for power in powers)), logarithmic=True)
 
     @classmethod
+    def behind(cls, distances: Any, unit: float, *ends: Any) -> Self:
+        """For `distances` from the best. One that is hopeless does not flatten the others."""
+        held, near = _finite([distances, *ends]), _finite([distances])
+        unit = max(unit, near.min(where=near > 0, initial=np.inf) if near.any() else 0)
+        if near.max() <= _FAR * unit:
+            return cls.linear(held, 0)
+        first, last = ceil(log10(unit)), floor(log10(1.3 * held.max()))
+        powers = range(first, last + 1, ceil((last - first + 1) / 4))
+        made = cls(min(0, 1.2 * held.min()), 1.3 * held.max(), (), True, unit)
+        clear = [10.0**power for power in powers if made(10.0**power) - made(0) > _TICK_ROOM]
+        return replace(made, marked=(0, *clear))
+
+    @classmethod
+    def probability(cls, seen: Floats) -> Self:
+        """Where many of the probabilities `seen` are small, they are spread apart."""
+        if seen.size and np.mean(seen < 0.04) > 0.3:
+            return cls(0, 1, (0, 0.01, 0.1, 1), True, 0.002)
+        return cls(0, 1, (0, 0.5, 1))
+
+    @classmethod
     def ratios(cls, *logs: Any) -> Self:
         """An axis for the logarithms of ratios. It holds 1, and reaches at most 1,000 times."""
         held = _finite([log(0.7), log(1.4), *logs]).clip(-log(_MOST_RATIO), log(_MOST_RATIO))
@@ -67,9 +94,21 @@ class Scale:
 
     def __call__(self, values: Any) -> Any:
         """Where `values` lie, in percent."""
-        warp = np.log1p if self.logarithmic else np.asarray
-        inside = warp(np.clip(values, self.low, self.high)) - warp(self.low)
-        return np.round(100 * inside / (warp(self.high) - warp(self.low)), 1).tolist()
+        return np.round(100 * self.share(values), 1).tolist()
+
+    def share(self, values: Any) -> Any:
+        """The same, from 0 to 1."""
+        low, high = self.forward(self.low), self.forward(self.high)
+        return (self.forward(np.clip(values, self.low, self.high)) - low) / (high - low)
+
+    def forward(self, values: Any) -> Any:
+        return np.arcsinh(np.divide(values, self.unit)) if self.logarithmic else np.asarray(values)
+
+    def inverse(self, places: Any) -> Any:
+        return np.sinh(places) * self.unit if self.logarithmic else places
+
+    def titled(self, name: str) -> str:
+        return f"{name} (log scale)" if self.logarithmic else name
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
@@ -168,5 +207,7 @@ class Curves:
         for i, name in enumerate(names):
             band = [] if spread is None else path(spread.low[i]) + path(spread.high[i])[::-1]
             curves.append(Curve(name, " ".join(path(lines[i])), " ".join(band)))
-        stride = 1 if len(points) < 8 else ceil((len(points) - 1) / 5)
+        # Long labels need more room.
+        most = 4 if max(map(len, points), default=0) > 4 else 5
+        stride = max(1, ceil((len(points) - 1) / most))
         return cls(*axes, list(zip(x, points, strict=False))[::stride], y, curves)

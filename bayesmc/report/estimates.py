@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesmc.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmc.data.counts import Counts
+from bayesmc.report.chart_layout import Scale
 from bayesmc.report.spread import Spread
 from bayesmc.results.posterior import EXTERNAL
 from bayesmc.results.predictor import Predictor
@@ -30,6 +31,17 @@ class Transitions:
     totals: Floats
     point: Floats | None
     spread: Spread | None
+
+    @property
+    def centre(self) -> Floats:
+        """The posterior mean, or else the estimate."""
+        found = self.point if self.spread is None else self.spread.mean
+        assert found is not None
+        return found
+
+    @property
+    def scale(self) -> Scale:
+        return Scale.probability(self.centre[self.count >= 1])
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One model's part of the page: its fit against its posterior, and its predictive checks."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
@@ -8,12 +9,14 @@ import numpy as np
 
 from bayesmc.errors import InputError
 from bayesmc.report import chart_layout
+from bayesmc.report.advice import advice
 from bayesmc.report.chart_layout import PROBABILITY, Curves, Forest, Row, Scale
 from bayesmc.report.effects import EffectPanels
 from bayesmc.report.estimates import Estimates, Transitions, Weights
 from bayesmc.report.hidden import emissions, hidden_moves
 from bayesmc.report.predictive import Check, Checker
 from bayesmc.report.spread import Spread
+from bayesmc.report.wording import chance, compact
 from bayesmc.results.result import Result
 
 _ALL_CONTEXTS, _COMMONEST = 16, 8
@@ -30,6 +33,7 @@ class Card(NamedTuple):
     context: str
     total: float
     rows: list[Row]
+    scale: Scale
 
 
 class Gap(NamedTuple):
@@ -50,6 +54,7 @@ class Panel(NamedTuple):
     check: Check
     curves: Curves | None
     forest: Forest | None
+    advice: str
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,9 @@ class ModelSection:
     hidden: dict[str, list[Card]]  # by title
 
     @classmethod
-    def of(cls, name: str, estimates: Estimates, checker: Checker | None) -> Self:
+    def of(
+        cls, name: str, estimates: Estimates, checker: Checker | None, tried: Collection[str] = ()
+    ) -> Self:
         few = len(estimates.counts.contexts) <= _ALL_CONTEXTS
         contexts = estimates.commonest(_ALL_CONTEXTS if few else _COMMONEST)
         cards = _cards(estimates.transitions(contexts, _NEXT_STATES))
@@ -85,7 +92,11 @@ class ModelSection:
                 checks = checker.checks(estimates.result)
             except InputError as refusal:
                 why_unchecked = str(refusal)
-        panels = {kind: _panel(check) for kind, check in checks.items()}
+        model, n_sequences = estimates.result.model, estimates.counts.boundaries.n_sequences
+        panels = {
+            kind: _panel(check, advice(kind, check, model, n_sequences, tried))
+            for kind, check in checks.items()
+        }
         weights = _weights(estimates.weights) if estimates.weights else None
         effects = _effects(estimates.result) if estimates.result.model.covariates else {}
         hidden = _hidden(estimates.result) if estimates.result.model.hidden_states else {}
@@ -113,14 +124,17 @@ class ModelSection:
         return [panel.check.title.lower() for panel in self.panels.values() if panel.check.fails]
 
 
-def _cards(cells: Transitions) -> list[Card]:
-    cards = []
+def _cards(cells: Transitions, scale: Scale | None = None) -> list[Card]:
+    cards, scale = [], scale or cells.scale
     for i, context in enumerate(cells.contexts):
         point = None if cells.point is None else cells.point[i]
-        notes = [f"{count:,.0f}" for count in cells.count[i]]
+        notes = [
+            f"{chance(p)} ({compact(n)})"
+            for p, n in zip(cells.centre[i], cells.count[i], strict=True)
+        ]
         spread = cells.spread and cells.spread.at(i)
-        lines = chart_layout.rows(PROBABILITY, cells.states[i], notes, point, spread)
-        cards.append(Card(context, cells.totals[i], lines))
+        lines = chart_layout.rows(scale, cells.states[i], notes, point, spread)
+        cards.append(Card(context, cells.totals[i], lines, scale))
     return cards
 
 
@@ -130,7 +144,7 @@ def _gaps(cells: Transitions) -> list[Gap]:
     numbers = zip(cells.count[:, 0], cells.point[:, 0], cells.spread.mean[:, 0], strict=True)
     return [
         Gap(card.context, card.rows[0].label, count, card.total, point, mean, card.rows[0])
-        for card, (count, point, mean) in zip(_cards(cells), numbers, strict=True)
+        for card, (count, point, mean) in zip(_cards(cells, PROBABILITY), numbers, strict=True)
     ]
 
 
@@ -175,16 +189,15 @@ def _effects(result: Result) -> dict[str, Forest | Curves]:
     return charts
 
 
-def _panel(check: Check) -> Panel:
+def _panel(check: Check, remedy: str) -> Panel:
     if check.ordered:
         axes = check.x_label, check.y_label
         curves = Curves.of(axes, check.points, check.series, check.observed, check.spread)
-        return Panel(check, curves, None)
-    worst = check.worst(_TRIPLES)
+        return Panel(check, curves, None, remedy)
+    worst, which = check.shown(_TRIPLES)
     observed, spread = worst.observed[0], worst.spread.at(0)
     scale = Scale.counting(observed, spread)
     lines = chart_layout.rows(
         scale, worst.points, [f"{n:,.0f}" for n in observed], observed, spread
     )
-    axis = f"count; the {len(lines)} worst of {len(check.points)} triples"
-    return Panel(check, None, Forest(scale, axis, lines))
+    return Panel(check, None, Forest(scale, f"count of {which}", lines), remedy)

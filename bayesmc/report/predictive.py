@@ -18,8 +18,10 @@ from bayesmc.results.result import Result
 
 KINDS = ("runs", "agreement", "triples", "shares")
 MOST_POSITIONS = 60_000
-# A check fails when at most this share of data sets is as unusual as the real one.
+# A misfit is real when at most this share of data sets is as unusual as the real one.
 LEVEL = 0.025
+# It matters if a share in the data is this far from the model's.
+LEAST_MISFIT = 0.03
 _FEWEST_COPIES, _MOST_COPIES = 40, 100
 # The copies of one check take about this many steps and rows in all.
 _EFFORT = 2 * 10**6
@@ -71,13 +73,60 @@ class Check:
         return float(np.mean(place <= place[0]))
 
     @property
-    def fails(self) -> bool:
+    def is_real(self) -> bool:
+        """Whether the misfit is more than chance."""
         return self.p_value <= LEVEL
 
-    def worst(self, most: int) -> "Check":
-        """Only the `most` points at which the data stand out most, for display."""
-        kept = np.argsort(-self._squares[0].sum(axis=0), kind="stable")[:most]
-        return replace(self, points=[self.points[i] for i in kept], values=self.values[..., kept])
+    @cached_property
+    def size(self) -> float:
+        """The widest gap in a share. For counts, the share that is misplaced, beyond chance."""
+        gaps = abs(self.values - self.spread.mean)
+        if self.ordered:
+            return float(gaps[0].max())
+        misplaced = gaps.sum(axis=(1, 2)) / 2 / max(1, self.observed.sum())
+        return float(max(0, misplaced[0] - misplaced[1:].mean()))
+
+    @property
+    def fails(self) -> bool:
+        return self.is_real and self.size >= LEAST_MISFIT
+
+    @property
+    def outcome(self) -> str:
+        return "fails" if self.fails else "small misfit" if self.is_real else "passes"
+
+    @property
+    def widest(self) -> tuple[int, int]:
+        """The series and the point at which the data are furthest from the model."""
+        gaps = abs(self.observed - self.spread.mean)
+        series, point = np.unravel_index(gaps.argmax(), gaps.shape)
+        return int(series), int(point)
+
+    @property
+    def misfit(self) -> str:
+        """How large it is, in a sentence."""
+        series, point = self.widest
+        real, due, place = (
+            self.observed[series, point],
+            self.spread.mean[series, point],
+            self.points[point],
+        )
+        if not self.ordered:
+            return (
+                f"{self.size:.1%} of triples are misplaced: “{place}” occurs {real:,.0f} times, "
+                f"where the model expects {due:,.0f}."
+            )
+        what = f"share of {self.series[series]}" if self.series[series] else self.y_label
+        return (
+            f"At {self.x_label} {place}, the {what} is {real:.1%}, where the model has {due:.1%}."
+        )
+
+    def shown(self, most: int) -> tuple["Check", str]:
+        """Only `most` points, and which they are. The worst of many stand out even by chance."""
+        far = abs(self.observed - self.spread.mean)[0] * (self._squares[0, 0] > 4)
+        order = np.argsort(-(far if self.is_real else self.spread.mean[0]), kind="stable")[:most]
+        part = replace(self, points=[self.points[i] for i in order], values=self.values[..., order])
+        which = "worst" if self.is_real else "commonest"
+        return part, f"the {len(order)} {which} of {len(self.points)} triples"
 
 
 class Checker:
@@ -115,7 +164,7 @@ class Checker:
 
     def checks(self, result: Result, copies: int | None = None) -> dict[str, Check]:
         """The checks that these data allow, by kind."""
-        self._refuse_unfit(result)
+        self.refuse_unfit(result)
         n = self._affordable(result) if copies is None else copies
         sets = [self.data, *result.replicate(self.data, n, self.seed)]
         runs, agreement, triples, shares = map(
@@ -126,7 +175,7 @@ class Checker:
         # With one state, only the lengths of its runs can vary.
         return {kind: check for kind, check in checks.items() if self.n_own > 1 or kind == "runs"}
 
-    def _refuse_unfit(self, result: Result) -> None:
+    def refuse_unfit(self, result: Result) -> None:
         model, condition_on = result.model, result.counts.condition_on
         if (longest := self.data.lengths.max()) <= condition_on:
             raise InputError(

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from bayesmc.comparison.noise import LEAST_DIFFERENCE
 from bayesmc.comparison.result import Comparison
+from bayesmc.comparison.text import best_first
 from bayesmc.errors import InputError, one_of
+from bayesmc.report.chart_layout import Scale
 
 # Each criterion's column, its sign as a score, and what a difference in it is called.
 CRITERIA = {
@@ -14,6 +17,8 @@ CRITERIA = {
     "aic": ("aic", -1, "AIC above the best"),
     "holdout": ("holdout_score", 1, "held-out score per position behind the best"),
 }
+# The least difference in each that matters.
+_UNITS = {"loo": LEAST_DIFFERENCE, "waic": LEAST_DIFFERENCE, "bic": 6, "aic": 6, "holdout": 0.005}
 
 
 def scores(result: Comparison, criterion: str) -> pd.Series:
@@ -47,9 +52,17 @@ def rank(result: Comparison, criterion: str) -> pd.DataFrame:
     return frame
 
 
+def scale(frame: pd.DataFrame, criterion: str) -> Scale:
+    """The axis for what `rank` gives."""
+    reach, behind = 2 * frame["error"].fillna(0), frame["behind"]
+    strip = LEAST_DIFFERENCE if criterion == "loo" else 0
+    return Scale.behind(behind, _UNITS[criterion], behind - reach, behind + reach, strip)
+
+
 def by_concentration(result: Comparison) -> pd.DataFrame:
     """`elpd_loo` [model, concentration] of the ranked models whose prior was varied."""
-    varied = scores(result, "loo").index.intersection(result.sensitivity.index, sort=False)
+    ranked = scores(result, "loo").sort_values(ascending=False).index
+    varied = ranked.intersection(result.sensitivity.index, sort=False)
     if varied.empty:
         raise InputError(
             "No prior was varied in this comparison. Run compare with posteriors and "
@@ -61,5 +74,7 @@ def by_concentration(result: Comparison) -> pd.DataFrame:
 def parameters(result: Comparison) -> pd.DataFrame:
     """Each model's `nominal` and `effective` number of parameters, where it has them."""
     names = {"n_params": "nominal", "p_loo": "effective"}
-    frame = result.table.reindex(columns=list(names)).rename(columns=names).astype(float)
+    frame = (
+        best_first(result.table).reindex(columns=list(names)).rename(columns=names).astype(float)
+    )
     return frame.where(np.isfinite(frame))

@@ -1,11 +1,14 @@
 """The templates, which escape all that they are given."""
 
+import re
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from bayesmc.data.states import join_words, pluralise
+from bayesmc.report.wording import chance, compact
 
 
 def render(template: str, **values: Any) -> str:
@@ -21,11 +24,16 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     made.filters.update(
-        whole="{:,.0f}".format, chance=chance, pluralise=pluralise, join_words=join_words
+        whole="{:,.0f}".format,
+        chance=chance,
+        compact=compact,
+        pluralise=pluralise,
+        join_words=join_words,
     )
+    made.filters["breakable"] = _breakable
     return made
 
 
-def chance(value: float) -> str:
-    """A probability or weight, in which a small value does not pass for zero."""
-    return f"{value:z.3f}" if 5e-4 <= abs(value) < 0.01 else f"{value:z.2f}"
+def _breakable(name: str) -> Markup:
+    """A model's name, which may break after a comma or a sign and nowhere else in a word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[,=(+])", name))

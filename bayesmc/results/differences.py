@@ -12,13 +12,11 @@ from bayesmc.data.packing import RowIndex, distinct_rows
 from bayesmc.data.states import label_index, listing
 from bayesmc.errors import InputError
 from bayesmc.parallel import thread_map
+from bayesmc.results.averages import MOST_AVERAGED, at_most
 from bayesmc.results.groups import group_codes
 from bayesmc.results.histories import as_history, last_states
 from bayesmc.results.predictor import Predictor
 from bayesmc.results.sandwich import Sandwich, tails
-
-# The other terms are averaged over about this many of the contexts that follow each past.
-_MOST_AVERAGED = 300
 
 
 def group_difference(sandwich: Sandwich, a: Any, b: Any, history: Any, prob: float) -> pd.DataFrame:
@@ -106,11 +104,8 @@ def _averaged(
         rows = past_of == past if past in past_of else slice(None)
         distinct, place = distinct_rows(counts.contexts[rows][:, others])
         share = normalised(np.bincount(place, counts.totals[rows]))
-        if len(share) > _MOST_AVERAGED:
-            quantiles = (np.arange(_MOST_AVERAGED) + 0.5) / _MOST_AVERAGED
-            chosen, n = np.unique(np.searchsorted(share.cumsum(), quantiles), return_counts=True)
-            distinct, share = distinct[chosen], normalised(n)
-        values.append(distinct)
+        chosen, share = at_most(share, MOST_AVERAGED)
+        values.append(distinct[chosen])
         shares.append(share)
     owner = np.repeat(np.arange(len(pasts)), list(map(len, shares)))
     contexts = contexts[owner]

@@ -71,6 +71,7 @@ class FittedDynamics(Dynamics):
         if isinstance(levels.get(DURATION), range):
             self.duration = self.groupings.index(DURATION)
             self.longest_duration = predictor.longest_duration or len(levels[DURATION]) - 1
+        self.usual_length = int(predictor.counts.boundaries.length_range[1]) or self.usual_length
         self.numbers = np.arange(predictor.size)  # of the draws that are in use
         self.is_mid_sequence = self.has_unseen_steps = self.has_exact_zeros = False
         self.is_steady = self.has_drawn_openings = False
@@ -259,7 +260,7 @@ class FittedDynamics(Dynamics):
     def with_unseen_steps(self) -> Dynamics:
         return self._with(has_unseen_steps=True)
 
-    def only(self, draws: DrawIndex) -> Dynamics:
+    def only(self, draws: DrawIndex) -> Self:
         numbers = self.numbers[draws]
         shape = (1, len(numbers)) if self.shape else ()
         return self._with(shape=shape, numbers=numbers, weights=self.weights[draws])

@@ -10,7 +10,7 @@ from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import MISSING, StateSpace, label_index
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.results.predictor import Predictor
-from bayesmc.results.recoding import checked_cells
+from bayesmc.results.recoding import checked
 
 
 class HiddenStates:
@@ -28,7 +28,7 @@ class HiddenStates:
             # A sequence with a frequency is answered once.
             self.data = data = data.replace(frequency=None, weights=None)
             counts = counts_to_score(data, model.keys, counts.condition_on if is_fitted else None)
-            self.cells = checked_cells(predictor, counts, data)
+            self.cells = checked(predictor, counts, data)[0]
         self.names, self.n_opening = (
             counts.levels[SEQUENCE],
             counts.condition_on + counts.space.start,

@@ -12,7 +12,7 @@ from bayesmc.data.labelling import label
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.results.predictor import Predictor
-from bayesmc.results.recoding import checked_cells, recode
+from bayesmc.results.recoding import checked, recode
 
 
 def membership(predictor: Predictor, data: Any) -> xr.DataArray:
@@ -24,7 +24,7 @@ def membership(predictor: Predictor, data: Any) -> xr.DataArray:
             data = Counts(sequences_like(data, predictor.counts), lags=model.lags, by=by)
         counts = data.project(model.keys)[0]
         cells = (
-            checked_cells(predictor, counts, counts)
+            checked(predictor, counts, counts)[0]
             if model.covariates
             else recode(predictor, counts)[0]
         )

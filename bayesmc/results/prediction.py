@@ -189,13 +189,8 @@ def _weigh_components(probs: Floats, chain: GroupChain, histories: Sequences) ->
     data = continued(histories)
     lasts = data.offsets[1:] - 1
     known = np.isin(lasts, with_known_past(chain.evidence_of(data), chain.dynamics.order))
-    if not known.any():
-        return
-    for state in range(chain.space.n_to):
-        codes = data.codes.copy()
-        codes[lasts] = state
-        evidence = chain.evidence_of(data.replace(codes=codes))
-        probs[known, state] = predictive(evidence, lasts[known], 1)
+    if known.any():
+        probs[known] = predictive(chain.evidence_of(data), lasts[known], 1, every_state=True)
 
 
 def _predict_singly(

@@ -9,7 +9,7 @@ from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
 from bayesmc.data.states import label_index
-from bayesmc.data.windows import SEQUENCE
+from bayesmc.data.windows import SEQUENCE, Key
 from bayesmc.results.groups import check_fitted, levels_for
 from bayesmc.results.predictor import Predictor
 
@@ -20,10 +20,12 @@ def recode(
     data: Sequences | Counts | None = None,
     is_fitted: bool = False,
     chosen: Mapping[str, int] | None = None,
+    keys: tuple[Key, ...] | None = None,
 ) -> tuple[Cells, Ints]:
     """The `counts` of `data` in the predictor's codes, and the new place of each of their cells.
 
-    `chosen` holds the code of each grouping that `counts` lack.
+    `chosen` holds the code of each of the `keys` that `counts` lack. By default those are the
+    model's.
     """
     counts.space.check_markers(predictor.space)
     levels = levels_for(predictor, counts.levels, data, is_fitted)
@@ -38,29 +40,29 @@ def recode(
         numbers = len(predictor.counts.levels[SEQUENCE]) + counts.cells[:, column].astype(np.int64)
         cells[:, column] = np.where(cells[:, column] < 0, numbers, cells[:, column])
     unscored = counts._recoded_unscored(predictor.space, levels)
-    for column, key in enumerate(predictor.model.keys):
-        if chosen and key in chosen:
+    for column, key in enumerate(predictor.model.keys if keys is None else keys):
+        if chosen and isinstance(key, str) and key in chosen:
             cells = np.insert(cells.astype(np.int64), column, chosen[key], axis=1)
             if unscored is not None:
                 unscored = np.insert(unscored, column, chosen[key], axis=1)
     return Cells.gather(cells, counts, unscored)
 
 
-def checked_cells(
+def checked(
     predictor: Predictor,
     counts: Counts,
     data: Sequences | Counts,
     is_fitted: bool = False,
     chosen: Mapping[str, int] | None = None,
-) -> Cells:
+    keys: tuple[Key, ...] | None = None,
+) -> tuple[Cells, Ints]:
     """As `recode` gives them, where a group that has no rows is refused."""
-    cells, place = recode(predictor, counts, data, is_fitted, chosen)
+    keys = predictor.model.keys if keys is None else keys
+    cells, place = recode(predictor, counts, data, is_fitted, chosen, keys)
     # A held-out part may hold whole groups, and every model must be scored on all of it.
     if not is_fitted:
         is_new = cells.contexts[cells.row[place]] < 0
         for name in set(predictor.model.groupings) & set(counts.keys):
-            codes = counts.cells[
-                is_new[:, predictor.model.keys.index(name)], counts.keys.index(name)
-            ]
+            codes = counts.cells[is_new[:, keys.index(name)], counts.keys.index(name)]
             check_fitted(predictor, name, label_index(counts.levels[name])[codes])
-    return cells
+    return cells, place

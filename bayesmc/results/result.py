@@ -1,8 +1,8 @@
 """What a Fit and a Posterior share."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from bayesmc.arrays import Bools, Floats, Seed, seed_from
 from bayesmc.data.counts import Counts, sequences_like
 from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.source import Source
 from bayesmc.data.states import label_index
 from bayesmc.data.windows import SEQUENCE
 from bayesmc.errors import InputError, whole_number
 from bayesmc.files import PathLike
-from bayesmc.results import kinds, prediction, scoring
+from bayesmc.results import kinds, prediction, scoring, tables
 from bayesmc.results.datasets import as_dataset
 from bayesmc.results.dynamics import FittedDynamics
 from bayesmc.results.effects import effects_table
@@ -39,6 +40,7 @@ class Result:
     predictor: Predictor
     settings: dict[str, Any]
     data: Sequences | None = None
+    source: Source = field(default=Source(), kw_only=True)
 
     @property
     def model(self) -> Any:
@@ -111,6 +113,76 @@ class Result:
         effects = self.predictor.effects()
         figures = {"odds_ratio": np.median(effects.log_odds, axis=0)}
         return effects_table(effects, figures | self._interval(effects.log_odds, prob))
+
+    def transition_table(self, prob: float = 0.9, **groups: Any) -> pd.DataFrame:
+        """The next-state probabilities of every context that occurs, as a tidy table.
+
+        Covariates that are not given are averaged over, as they occur after each context. So are
+        components and hidden states. With 10 or more sequences, the intervals allow for variation
+        between them.
+
+        Parameters
+        ----------
+        prob
+            The probability of a Posterior's intervals.
+        **groups
+            One group to show, or the values of covariates, as in `site="north"`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By context and to_state: a column for each `by`, the `count` and the `mean`; from a
+            Posterior, also `lower` and `upper`.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("aabab").transition_table().round(2).reset_index()
+          context to_state  count  mean
+        0       a        a      1  0.33
+        1       a        b      2  0.67
+        2       b        a      1  1.00
+        3       b        b      0  0.00
+        """
+        return tables.transition_table(self.predictor, partial(self._interval, prob=prob), groups)
+
+    def run_lengths(
+        self, state: Any, longest: int, data: Any = None, *, prob: float = 0.9, **groups: Any
+    ) -> pd.DataFrame:
+        """How long the runs of a state last, in the model and in the data.
+
+        Parameters
+        ----------
+        state
+            The state whose runs are asked about.
+        longest
+            The greatest length to give.
+        data
+            The sequences to set beside the model; by default those that a Posterior holds.
+        prob
+            The probability of a Posterior's intervals.
+        **groups
+            For a grouped model, the group, as in `site="north"`. The data are taken whole.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By length: the `mean` probability; from a Posterior, `lower` and `upper`; and given
+            data, the share `observed`, which allows for runs that a gap or an ending cuts off.
+
+        Examples
+        --------
+        >>> bmc.MC(1).fit("aababab").run_lengths("a", 2, "aababab").round(2).reset_index()
+           length  mean  observed
+        0       1  0.75      0.67
+        1       2  0.19      0.33
+        """
+        answer = self.chain_for(**groups).run_lengths(state, longest)
+        draws = answer.values.reshape(self.predictor.size, -1)
+        figures = {"mean": draws.mean(axis=0)} | self._interval(draws, prob)
+        if data is not None or self.data is not None:
+            data, code = self._given_or_kept(data, "run_lengths"), self.counts.space.encode([state])
+            figures["observed"] = tables.observed_run_lengths(data, code[0], longest)
+        return pd.DataFrame(figures, answer["length"].to_index()).clip(0, 1)
 
     def time_in_states(
         self, length: int, *, given: Any = None, prob: float = 0.9, **groups: Any
@@ -287,6 +359,75 @@ class Result:
             return scoring.score(self.predictor, data, condition_on, where, groups)
         data = self._sequences(data, "Scoring several steps ahead")
         return scoring.score_ahead(self._dynamics, data, steps, condition_on, where, groups)
+
+    def accuracy(
+        self,
+        data: Any,
+        top: int = 1,
+        steps: int = 1,
+        *,
+        condition_on: int | None = None,
+        where: Bools | None = None,
+        **groups: Any,
+    ) -> float:
+        """The share of scored positions whose state is among the likeliest few.
+
+        States that tie for the last of those places share them.
+
+        Parameters
+        ----------
+        data, steps, condition_on, where
+            As for `score`.
+        top
+            How many of the likeliest states count.
+        **groups
+            For a grouped model, the group; by default that of each position.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+
+        Examples
+        --------
+        >>> wind = bmc.datasets.koeberg()
+        >>> round(bmc.MC(1).fit(wind).accuracy(wind, top=2), 2)
+        0.94
+        """
+        top, steps = whole_number("top", top, 1), whole_number("steps", steps, 1)
+        data = data if isinstance(data, Counts) else self._sequences(data, "accuracy")
+        groups = self._dynamics.with_latest_period(data, groups)
+        return scoring.accuracy(self._dynamics, data, top, steps, condition_on, where, groups)
+
+    def surprise(self, data: Any = None, **groups: Any) -> xr.DataArray:
+        """How unusual each sequence is for its length, in standard deviations.
+
+        It sets the sequence's log probability against what the model expects of those same steps.
+        An ordinary sequence of any length is near 0, and one above 3 deserves a look.
+
+        Parameters
+        ----------
+        data
+            The sequences; by default those that a Posterior holds.
+        **groups
+            For a grouped model, the group; by default that of each position.
+
+        Returns
+        -------
+        xarray.DataArray
+            With the dim sequence, and the number of scored steps as `n_obs`. It is NaN if there is
+            none, and infinite if a step is impossible. A Posterior averages its probabilities.
+
+        Examples
+        --------
+        >>> fit = bmc.MC(1).fit("a" * 9 + "b" * 9 + "aa")
+        >>> fit.surprise([list("aaaa"), list("abab")]).round(1).values
+        array([-0.4,  3.8])
+        """
+        data = self._given_or_kept(data, "surprise")
+        return scoring.surprise(
+            self._dynamics, data, self._dynamics.with_latest_period(data, groups)
+        )
 
     def log_prob(self, data: Any, **groups: Any) -> xr.DataArray:
         """The log probability of each whole sequence, opening included, with gaps summed out.
@@ -530,6 +671,25 @@ class Result:
 
         save(self, path)
 
+    def report(self, path: PathLike, data: Any = None) -> None:
+        """Write one self-contained HTML page on what this model says, and how well it fits.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        data
+            The fitted sequences, for the checks; by default those that a Posterior holds.
+
+        Examples
+        --------
+        >>> wind = bmc.datasets.koeberg()
+        >>> bmc.MTD(2).fit(wind).report("wind.html", wind)
+        """
+        from bayesmc.report.page import write_report
+
+        write_report(self, path, self.data if data is None else self._sequences(data, "A report"))
+
     def plot_transition(
         self,
         histories: Iterable[Any] | None = None,
@@ -539,6 +699,9 @@ class Result:
         **groups: Any,
     ) -> "Axes":
         """Draw next-state probabilities with their counts: the MAP over any posterior intervals.
+
+        If the model has rows for each position, period or hour, and no history or group is given,
+        it draws the moves that change most over that time.
 
         Parameters
         ----------
@@ -721,7 +884,9 @@ class Result:
         ax: "Axes | None" = None,
         **groups: Any,
     ) -> "Axes":
-        """Draw the states, with an arrow for each likely transition.
+        """Draw the process map: the states from start to end, with the commonest steps.
+
+        Unless a group is given, the probabilities are averaged over the fitted data.
 
         Parameters
         ----------
@@ -739,7 +904,11 @@ class Result:
         --------
         >>> ax = bmc.MC(1).fit("aababb").plot_graph()
         """
-        return self.chain_for(**groups).plot_graph(states, threshold=threshold, ax=ax)
+        from bayesmc.report.plots.graph import plot_graph
+
+        return plot_graph(
+            self._dynamics.chain_for(groups), states, threshold, ax, None if groups else self
+        )
 
     def plot_marginals(
         self,

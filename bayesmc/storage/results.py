@@ -16,6 +16,7 @@ from bayesmc.data.calendar import Calendar
 from bayesmc.data.counts import Counts
 from bayesmc.data.encoding import factorize_column
 from bayesmc.data.sequences import Sequences
+from bayesmc.data.source import Source
 from bayesmc.data.states import StateSpace, label_index
 from bayesmc.data.windows import column_of, reads_column
 from bayesmc.errors import InputError
@@ -87,7 +88,7 @@ def save(result: Result | Comparison, path: PathLike) -> None:
         }
     else:
         record = _result_record(result)
-    archive.write(record | {"data": data}, path)
+    archive.write(record | {"data": data, "source": result.source._asdict()}, path)
 
 
 def load(path: PathLike) -> Any:
@@ -113,14 +114,15 @@ def load(path: PathLike) -> Any:
     if version == 1:
         record = format_1.migrate(record)
     data = None if record["data"] is None else _sequences(record["data"])
+    source = Source(**record.get("source", {}))
     if record["kind"] != "Comparison":
-        return _result(record, data)
+        return _result(record, data, source)
     result = Comparison(
         table=_frame(record["table"]).rename_axis("model"),
         models=ByName({name: _model(model) for name, model in record["models"].items()}),
-        fits=ByName({name: _result(fit, data) for name, fit in record["fits"].items()}),
+        fits=ByName({name: _result(fit, data, source) for name, fit in record["fits"].items()}),
         posteriors=ByName(
-            {name: _result(post, data) for name, post in record["posteriors"].items()}
+            {name: _result(post, data, source) for name, post in record["posteriors"].items()}
         ),
         sensitivity=_frame(record["sensitivity"]),
         counts=_counts(record["counts"]),
@@ -131,9 +133,10 @@ def load(path: PathLike) -> Any:
         search=record["search"] and Search(**record["search"]),
         label_tests=tuple(LabelTest(**test) for test in record["label_tests"]),
         shortlist=record["shortlist"],
+        source=source,
     )
     if record["best"] is not None:
-        vars(result)["best"] = _result(record["best"], data)  # as `cached_property` keeps it
+        vars(result)["best"] = _result(record["best"], data, source)  # where it is cached
     return result
 
 
@@ -171,13 +174,13 @@ def _result_record(result: Result, folder: str = "") -> Record:
     return record
 
 
-def _result(record: Record, data: Sequences | None) -> Any:
+def _result(record: Record, data: Sequences | None, source: Source) -> Any:
     estimator = _model(record["model"]).estimator(_counts(record["counts"]))
     predictor = estimator.scaled(record["scale"]).predictor(Draws(**record["draws"]))
     if record["kind"] == "Fit":
-        return Fit(predictor, record["settings"])._with_data(data)
+        return Fit(predictor, record["settings"], source=source)._with_data(data)
     diagnostics = Diagnostics(**record["diagnostics"])
-    return Posterior(predictor, record["settings"], data, diagnostics=diagnostics)
+    return Posterior(predictor, record["settings"], data, diagnostics=diagnostics, source=source)
 
 
 def _model_record(model: Model) -> Record:

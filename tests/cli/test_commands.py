@@ -118,3 +118,76 @@ def test_a_piped_file_is_not_overwritten(run, tmp_path):
     with (tmp_path / "data.csv").open() as piped:
         assert subprocess.run(command, stdin=piped, check=False).returncode == 2
     assert (tmp_path / "data.csv").read_text().startswith("state")
+
+
+def test_a_comparison_opens_with_the_recommendation_and_one_sorted_table(run):
+    line = "compare data.csv --models MC0,MC3,MC1 --seed 1"
+    first, table = run(line).out.split("\n\n")
+    assert first.startswith("Use MC1")
+    assert [row.split()[:2] for row in table.splitlines()[2:]] == [
+        ["MC3", "1"],
+        ["MC1", "2"],
+        ["MC0", "3"],
+    ]
+    assert "rhat_max" in run(line + " --verbose").out
+
+
+@pytest.fixture
+def shop(run, tmp_path):
+    visits = [["ad", "sale"]] * 10 + [["mail", "sale"]] * 30 + [["mail", "=exit"]] * 60
+    rows = [f"{n},{2000 + t},{page}" for n, one in enumerate(visits) for t, page in enumerate(one)]
+    (tmp_path / "shop.csv").write_text("\n".join(["id,t,page", *rows]))
+    (tmp_path / "new.csv").write_text("id,t,page\nu,1,mail\nu,2,=exit\nv,1,ad\nv,2,mail\nv,3,ad")
+    reading = "--state page --id id --time t"
+    run(f"fit shop.csv {reading} --start --end --model MC1 --posterior --out p.nc --report p.html")
+
+    def rows_of(line):
+        return pd.read_csv(io.StringIO(run(f"{line.format(reading)} --format csv").out))
+
+    return rows_of
+
+
+def test_a_saved_result_gives_a_table_outcomes_and_removal_effects(shop, tmp_path):
+    assert "shop.csv: MC1" in (tmp_path / "p.html").read_text("utf-8")
+    table = shop("table p.nc").set_index(["context", "to_state"])
+    assert table.loc[("mail", "'=exit"), "count"] == 60
+    assert list(table) == ["count", "mean", "lower", "upper"]
+    outcomes = shop("outcomes p.nc --outcomes sale,=exit")
+    assert outcomes["probability"][:2].tolist() == pytest.approx([0.4, 0.6], abs=0.02)
+    removal = shop("removal p.nc --target sale")
+    assert removal["state"][:2].tolist() == ["mail", "ad"]
+    assert removal["removal_effect"][:2].tolist() == pytest.approx([0.75, 0.25], abs=0.02)
+    assert shop("predict p.nc --history mail")["probability"].is_monotonic_decreasing
+
+
+def test_a_new_file_is_scored_and_its_unusual_sequences_come_first(shop):
+    assert shop("score p.nc shop.csv {}")["accuracy"].item() == pytest.approx(260 / 300)
+    assert shop("unusual p.nc new.csv {}")["sequence"].tolist() == ["v", "u"]
+
+
+def test_the_map_is_written_as_svg_or_png(shop, run, tmp_path):
+    run("map p.nc --out map.svg")
+    assert ">=exit<" in (tmp_path / "map.svg").read_text("utf-8")
+    run("map p.nc --out map.png")
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+    assert ".svg" in run("map p.nc --out map.doc", code=2).err
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2000", "2001", "2002", "2003", "2004"],
+        [f"2024-0{n}-01" for n in range(1, 6)],
+        [f"2024-03-0{n}" for n in range(1, 6)],
+        [f"2024-03-01 0{n}:00" for n in range(5)],
+    ],
+)
+def test_a_new_file_lies_on_the_grid_of_the_fit(run, tmp_path, times):
+    for name, rows in {
+        "old": zip(times, "aabab", strict=True),
+        "new": zip(times[::2], "abb", strict=True),
+    }.items():
+        (tmp_path / f"{name}.csv").write_text("\n".join(["t,s", *map(",".join, rows)]))
+    run("fit old.csv --state s --time t --model HMM2 --out f.nc")
+    assert "Filled 2 missing" in run("complete f.nc new.csv --state s --time t").err
+    assert len(run("hidden f.nc new.csv --state s --time t --format csv").out.splitlines()) == 6

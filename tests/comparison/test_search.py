@@ -154,7 +154,8 @@ def test_the_best_model_scores_all_that_it_can_and_commands_use_it(tmp_path, cap
     assert main(["predict", str(path), "--history", "x", "--format", "csv"]) == 0
     printed = capsys.readouterr()
     assert "recommended model, MC1" in printed.err
-    assert float(printed.out.splitlines()[-1].split(",")[1]) == pytest.approx(0.8, abs=0.05)
+    chances = dict(line.split(",")[:2] for line in printed.out.splitlines())
+    assert float(chances[data.states[-1]]) == pytest.approx(0.8, abs=0.05)
 
 
 def test_a_short_history_is_predicted_from_the_openings_too():

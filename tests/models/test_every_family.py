@@ -173,6 +173,17 @@ def test_gaps_are_filled_and_sequences_simulated(name, is_sampled):
     np.testing.assert_allclose(shares, exact, atol=0.05)
 
 
+@results
+def test_a_table_a_surprise_and_an_accuracy_are_given(name, is_sampled):
+    found = result(name, is_sampled)
+    table = found.transition_table()
+    assert table["count"].sum() == found.n_obs
+    np.testing.assert_allclose(table["mean"].to_numpy().reshape(-1, 3).sum(axis=1), 1)
+    assert not is_sampled or (table["lower"] <= table["upper"]).all()
+    assert abs(found.surprise(panel()).mean()) < 0.7
+    assert 0.33 < found.accuracy(panel()) <= found.accuracy(panel(), top=2) <= 1
+
+
 @sampled
 def test_groups_differ_by_their_predictions_or_there_are_none(name):
     post = result(name, True)

@@ -199,6 +199,24 @@ def test_the_search_runs_with_gaps_summed():
     assert result.best.model == bmc.MC(1, gaps="sum")
 
 
+def test_memory_is_found_though_no_two_waves_are_adjacent():
+    data = gappy(11, 300, share=0)
+    data = data.replace(
+        codes=np.where(np.resize([1, 0, 1, 0, 0, 1, 0, 1, 0, 0, 1], 3300), data.codes, -1)
+    )
+    assert any('gaps="sum"' in note for note in bmc.compare(data, posterior=False).notes)
+    verdict = bmc.compare(data, gaps="sum", posterior=False).verdict
+    assert verdict.recommended == "MC1"
+    assert "order 2 would leave 0" in str(verdict)
+
+
+def test_a_long_opening_is_noted_and_a_label_is_tested():
+    data = gappy(12, 60, 0.4).replace(per_sequence={"site": np.resize(["north", "south"], 60)})
+    assert "Lag 3 costs" in bmc.compare(data, ["MC1", "MC3"], gaps="sum", posterior=False).notes[0]
+    result = bmc.compare(data, ["MC1", "MC1(by='site')"], gaps="sum", tune=300, random_seed=0)
+    assert not result.label_tests[0].matters
+
+
 def test_models_that_drop_and_that_sum_are_not_compared_on_data_with_gaps():
     with pytest.raises(bmc.InputError, match="MC2 drops"):
         bmc.compare(gappy(), ["MC2", "MC2(gaps='sum')"], posterior=False)

@@ -281,3 +281,11 @@ def test_covariates_weigh_the_components_as_a_logit_does():
 def test_a_covariate_that_changes_in_time_is_refused():
     with pytest.raises(bmc.InputError, match="position changes within a sequence"):
         TWO.replace(covariates="position").fit(panel(20))
+
+
+def test_a_sequence_opens_as_those_with_its_covariates_do():
+    north, south = [list("aaab"), list("aabb")] * 20, [list("baba"), list("bbab")] * 20
+    data = bmc.Sequences(north + south).replace(per_sequence={"site": np.repeat(["n", "s"], 40)})
+    fit = bmc.Mixture(bmc.MC(1), 2, covariates="site").fit(data)
+    assert fit.chain_for(site="n").initial.sel(state="a") > 0.9
+    assert "component sizes: 0.500, 0.500" in repr(fit)

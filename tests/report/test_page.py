@@ -9,12 +9,17 @@ import pandas as pd
 import pytest
 
 import bayesmc as bmc
+from bayesmc.models.names import as_model
 
 QUICK = {"draws": 100, "tune": 100, "chains": 2, "random_seed": 1}
 
 
 def words(html):
-    return " ".join(unescape(re.sub(r"<style>.*</style>|<[^>]*>", " ", html, flags=re.S)).split())
+    return " ".join(
+        unescape(
+            re.sub(r"<style>.*</style>|<[^>]*>", " ", html.replace("<wbr>", ""), flags=re.S)
+        ).split()
+    )
 
 
 @pytest.fixture
@@ -29,24 +34,55 @@ def report(tmp_path):
     return text_of
 
 
-def test_the_verdict_comes_first_and_the_rest_in_order(comparison, report):
+def test_the_recommendation_comes_first_and_the_rest_in_order(comparison, report):
     text = report(comparison)
     parts = [
-        *comparison.verdict.sentences,
+        "The Koeberg wind",
+        *comparison.verdict.summary,
+        "What MTD2 says",
+        "What follows each state",
+        "How long states last",
+        "MTD2 1 ",
+        "MC2 2 ",
+        comparison.verdict.sentences[-1],
+        "872.5",
+        "Run lengths",
+        "rhat_max",
+        "concentration 0.25 0.5 1 2",
+        "Nominal and effective",
+        "Lag weights",
+        "Where they differ most",
         "730 scored",
         "14 conditioned on",
-        "-425.2",
-        "872.5",
-        "Nominal and effective",
-        "Where they differ most",
-        "Lag weights",
-        "rhat_max",
-        "Run lengths",
-        "concentration 0.25 0.5 1 2",
+        "MTD A mixture transition distribution",
+        "data = bayesmc.datasets.koeberg()",
         comparison.call,
         f"bayesmc {bmc.__version__}",
     ]
     assert re.search(".*".join(map(re.escape, parts)), text)
+
+
+def test_the_page_says_what_follows_a_state_and_how_cases_end(report):
+    cases = [["open", "work", "close"]] * 30 + [["open", "drop"]] * 10
+    text = report(bmc.MC(1).fit(bmc.Sequences(cases, start=True, end=True)))
+    assert re.search(r"open n = 40 [^a-z]*0\.75 30", text)
+    assert "How they end close 30 · 75% drop 10 · 25%" in text
+
+
+@pytest.mark.parametrize("name", ["MC0", "MTD2(concentration=2)", "Mixture(MC1,components=2)"])
+@pytest.mark.parametrize("method", ["fit", "sample"])
+def test_the_call_on_the_page_of_one_result_repeats_it(name, method, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    degrees = np.random.default_rng(0).integers(0, 360, 200)
+    pd.DataFrame({"mast": np.arange(200) // 20, "degrees": degrees}).to_csv("masts.csv")
+    data = bmc.read(tmp_path / "masts.csv", state="degrees", id="mast", bins=bmc.compass(4))
+    result = getattr(as_model(name), method)(data, **(QUICK if method == "sample" else {}))
+    result.report("page.html")
+    html, names = (tmp_path / "page.html").read_text("utf-8"), {}
+    assert "<title>masts.csv" in html
+    assert str(tmp_path) not in html
+    exec(unescape(re.search('<pre id="python">(.*?)</pre>', html, re.S)[1]), names)
+    assert names["result"].params.equals(result.params)
 
 
 def test_a_large_difference_comes_with_its_count(report):
@@ -84,15 +120,15 @@ def test_an_unconverged_run_is_marked(wind, report):
     with pytest.warns(bmc.ConvergenceWarning):
         result = bmc.compare(wind, ["MC1", "MTD2"], draws=10, tune=1, chains=2, random_seed=1)
     text = report(result)
-    assert "The sampler did not converge for MTD2" in text
+    assert "Not ranked, since the sampler did not converge: MTD2" in text
     assert "Do not rely on these intervals" in text
 
 
 @pytest.mark.parametrize(
     ("data", "models", "expected"),
     [
-        ("aaaaaaa", ["MC0", "MC1"], "2 models of 1 state"),
-        ("ab", ["MC1"], "Scored on 1 position,"),
+        ("aaaaaaa", ["MC0", "MC1"], "A sequence of 1 state: 2 models compared"),
+        ("ab", ["MC1"], "on 1 position with"),
         ([["a"], ["b"]] * 20, ["MC0"], "too few or too uniform"),
         (["a", "b", None, "a", "b", "b"], ["MC1"], "1 present, but a lag, group or covariate"),
         (bmc.Sequences([list("ab"), ["b"]] * 9, start=True, end=True), ["MC2"], "<start>, <start>"),
@@ -108,7 +144,12 @@ def test_groups_positions_and_left_out_sequences(report):
     data = bmc.read(frame.assign(site=["north", "south"] * 20), columns="v:z")
     models = [bmc.MC(1, by="site"), bmc.MC(1, by="position", pooling="partial")]
     text = report(bmc.compare(data, models, leave_out="sequence", **QUICK))
-    for expected in ("site=north, a", "position=4, b", "Shares over time", "a sequence that was"):
+    for expected in (
+        "site=north, a",
+        "position=4, b",
+        "Shares over time",
+        "leaves out a sequence at a time",
+    ):
         assert expected in text
 
 

@@ -26,11 +26,16 @@ def test_the_bic_plot_puts_the_lowest_first(comparison):
 
 def test_sensitivity_and_parameters_follow_the_tables(comparison):
     lines = comparison.plot_sensitivity().lines
-    np.testing.assert_array_equal(lines[0].get_ydata(), comparison.sensitivity.loc["MC1"])
+    np.testing.assert_array_equal(
+        lines[0].get_ydata(),
+        comparison.sensitivity.max(axis=None) - comparison.sensitivity.loc["MC2"],
+    )
     assert len(lines) == 2  # MTD2 ran under one prior only.
     nominal, effective = comparison.plot_parameters().lines
-    assert list(nominal.get_xdata()) == [12, 48, 13]
-    np.testing.assert_array_equal(effective.get_xdata(), comparison.table["p_loo"])
+    assert list(nominal.get_xdata()) == [13, 48, 12]
+    np.testing.assert_array_equal(
+        effective.get_xdata(), comparison.table.sort_values("rank")["p_loo"]
+    )
 
 
 def test_the_map_lies_over_the_posterior(comparison):
@@ -41,9 +46,9 @@ def test_the_map_lies_over_the_posterior(comparison):
 
 
 def test_transitions_of_chosen_histories_come_with_their_counts():
-    ax = bmc.MC(2).sample("aabaab", random_seed=1).plot_transition(["aa", "bb"])
+    ax = bmc.MC(2).fit("aabaab").plot_transition(["aa", "bb"])
     assert labels(ax.yaxis) == ["a, a  (n = 2)", "b, b  (n = 0)"]
-    assert [text.get_text() for text in ax.texts[:4]] == ["→ a", "0", "→ b", "2"]
+    assert [text.get_text() for text in ax.texts[:4]] == ["→ a", "0.00 (0)", "→ b", "1.00 (2)"]
 
 
 def test_a_group_narrows_the_transitions():
@@ -64,14 +69,38 @@ def test_a_trace_has_a_line_for_each_chain(comparison):
     np.testing.assert_array_equal(found, post.params["weights"].sel(lag=2))
 
 
+def test_a_matrix_per_position_is_drawn_over_time():
+    data = [list("aaab"), list("aaab"), list("abab"), list("aaaa")]
+    ax = bmc.MC(1, by="position").fit(data).plot_transition()
+    assert ax.get_legend().get_texts()[0].get_text() == "a → b"
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), [1 / 4, 0, 3 / 4])
+
+
+def test_the_exits_of_sticky_states_are_spread_apart():
+    ax = bmc.MC(1).fit("a" * 500 + "b" * 50 + "c" * 30 + "ab").plot_transition()
+    places = ax.lines[0].get_xdata() % 1.25
+    assert 0.1 < places[1] < places[5] - 0.15
+
+
+def test_a_hopeless_model_does_not_flatten_the_others(wind):
+    result = bmc.compare(wind, ["MC0", "MC1", "MC2", "MC3"], random_seed=1)
+    ax = result.plot()
+    to_frame = ax.transData + ax.transAxes.inverted()
+    best, first_order = to_frame.transform([[0, 0], [-result.table["elpd_diff"]["MC1"], 0]])[:, 0]
+    assert first_order - best > 0.2
+
+
 def test_the_graph_has_an_arrow_for_each_likely_transition():
-    ax = bmc.MarkovChain([[0.96, 0.04], [0.3, 0.7]], states="ab").plot_graph(threshold=0.1)
-    assert [text.get_text() for text in ax.texts] == ["a", "b", "0.96", "0.30", "0.70"]
+    ax = bmc.MarkovChain([[0.96, 0.04], [0.3, 0.7]], [0, 1], "ab").plot_graph(threshold=0.1)
+    expected = {"start", "a", "b", "stays 0.96", "stays 0.70", "1.00", "0.30", "0.04"}
+    assert {text.get_text() for text in ax.texts} <= expected
+    assert {"0.30", "stays 0.96"} < {text.get_text() for text in ax.texts}
 
 
 def test_the_graph_of_a_higher_order_averages_over_the_older_states():
-    ax = bmc.MC(2).fit("aab" * 50).plot_graph()
-    assert [text.get_text() for text in ax.texts] == ["a", "b", "0.50", "0.50", "1.00"]
+    fit = bmc.MC(2).fit("aab" * 500)
+    for ax in (fit.plot_graph(), fit.markov_chain.plot_graph()):
+        assert {"stays 0.50", "0.50", "1.00"} < {text.get_text() for text in ax.texts}
 
 
 def test_marginals_follow_the_reweighted_draws():
@@ -116,11 +145,17 @@ def test_plots_use_the_axes_given_and_show_labels_as_typed(
     returned = getattr(post, f"plot_{name}")(ax=axes, **needs.get(name, {}))
     assert list(np.ravel(returned)) == list(np.ravel(axes))
     figure.draw_without_rendering()
-    shown = [t for t in figure.findobj(Text) if any(label in t.get_text() for label in hostile)]
+    shown = [
+        t
+        for t in figure.findobj(Text)
+        if any(label in t.get_text().replace("\n", " ") for label in hostile)
+    ]
     assert shown
     assert not any(text.get_parse_math() for text in shown)
     if name in ("transition", "graph", "marginals", "carpet"):
-        assert all(any(label in text.get_text() for text in shown) for label in hostile)
+        assert all(
+            any(label in text.get_text().replace("\n", " ") for text in shown) for label in hostile
+        )
     assert name == "graph" or all(ax.get_xlabel() and ax.get_ylabel() for ax in figure.axes)
     assert not plt.get_fignums()
     assert mpl.rcParams.copy() == settings

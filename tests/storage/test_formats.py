@@ -32,7 +32,7 @@ def test_a_file_gives_the_answers_that_it_gave_when_it_was_saved(folder, name, t
             np.testing.assert_allclose(found[key], expected, rtol=1e-9, atol=1e-12, err_msg=key)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if not MODELS[name].covariates])
+@pytest.mark.parametrize("name", [name for name in MODELS if ("format_1", f"{name}_fit") in SAVED])
 def test_a_file_of_format_1_holds_its_model(name):
     flat = Options(concentration=1).with_prior(MODELS[name])
     assert bmc.load(HERE / "format_1" / f"{name}_fit.nc").model == flat

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmc.arrays import ALL, DrawIndex, Floats, Ints
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.states import pluralise
-from bayesmc.data.windows import ordered_keys
+from bayesmc.data.windows import SEQUENCE, ordered_keys
 from bayesmc.inference.draws import Draws
 from bayesmc.models.covariates.curves import curves
 from bayesmc.models.covariates.openings import OpeningRegression
@@ -33,6 +33,18 @@ class TiltedPredictor(Predictor):
             return super().levels(grouping)
         return tilt.design.cover(grouping, labels)
 
+    def opening_factors(self, groups: Ints) -> tuple[Any, Any]:
+        if self.tilt is None:
+            return super().opening_factors(groups)
+        patterns = groups[:, list(map(self.model.groupings.index, self.tilt.design.keys))]
+        factors, worth = self._openings.factors(patterns)
+        is_known = (patterns >= 0).all(axis=1)
+        return np.where(is_known[:, None], factors, 1), np.where(is_known, worth, 1)
+
+    @cached_property
+    def _openings(self) -> OpeningRegression:
+        return OpeningRegression(self.tilt.design, self.counts)
+
     def effects(self) -> Effects:
         if (tilt := self.tilt) is None:
             return super().effects()
@@ -52,7 +64,8 @@ class TiltedPredictor(Predictor):
         if self.tilt is None:
             return []
         n_moves, n_terms = self.tilt.observed.shape
-        summary = f"{pluralise(n_terms, 'term')} on each of {pluralise(n_moves, 'move')}"
+        what = "who belongs where" if self.model.unit == SEQUENCE else pluralise(n_moves, "move")
+        summary = f"{pluralise(n_terms, 'term')} on {what}"
         return [f"covariates: {summary}; effects() gives their odds ratios"]
 
 
@@ -65,8 +78,7 @@ class CovariatePredictor(WrapperPredictor, TiltedPredictor):
         own = {name: value for name, value in draws.values.items() if name != "coefficients"}
         super().__init__(estimator, draws, estimator.base.predictor(replace(draws, values=own)))
         self.coefficients, self.own_columns = draws.values["coefficients"], self.tilt.own_columns
-        self.design = self.tilt.design
-        self.longest_duration = self.design.longest_duration
+        self.longest_duration = self.tilt.design.longest_duration
 
     def without_covariates(self, contexts: Ints) -> tuple[Predictor, Ints]:
         return self.base, contexts[:, self.own_columns]
@@ -89,13 +101,6 @@ class CovariatePredictor(WrapperPredictor, TiltedPredictor):
         made.own_columns = [keys.index(key) for key in made.base.counts.keys]
         made.is_tilted = lags[:1] == self.model.lags[:1]
         return made
-
-    def opening_factors(self, groups: Ints) -> tuple[Floats, Floats]:
-        return self._openings.factors(groups[:, self.design.columns])
-
-    @cached_property
-    def _openings(self) -> OpeningRegression:
-        return OpeningRegression(self.design, self.counts)
 
     def monitored(self) -> Floats:
         return np.hstack([self.base.monitored(), self.coefficients.reshape(self.size, -1)])

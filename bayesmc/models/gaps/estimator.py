@@ -14,6 +14,7 @@ from bayesmc.errors import InputError, TooLarge
 from bayesmc.inference.draws import Draws, Sampling, Values
 from bayesmc.inference.em import distinct_modes
 from bayesmc.models.climb import climb_rows
+from bayesmc.models.default_prior import LEAST_FOR_NUTS
 from bayesmc.models.estimator import Estimator, Modes, Observed
 from bayesmc.models.gaps.predictor import GapPredictor
 from bayesmc.models.gaps.stretches import Positions, Stretches
@@ -51,6 +52,8 @@ class GapEstimator(WrapperEstimator):
             )
         super().__init__(model, counts, model.replace(gaps="drop").estimator(self.context_counts))
         self.tilt = self.base.tilt
+        if model.order > 1:  # Sparser rows take NUTS four times the steps.
+            self.least_for_nuts = max(self.least_for_nuts, LEAST_FOR_NUTS)
 
     def steps_of(self, cells: Cells) -> Stretches:
         return Stretches.of(Positions.of(cells, self.model.order), self.model.lags, self.space)
@@ -115,8 +118,12 @@ class GapEstimator(WrapperEstimator):
         self._check_work(MAX_SAMPLED, "NUTS")
         super().check_sampling(method, sampling)
 
+    @property
+    def work(self) -> int:
+        return self.distinct_steps.n_links
+
     def _check_work(self, limit: int, what: str) -> None:
-        if (work := self.distinct_steps.n_links) > limit:
+        if (work := self.work) > limit:
             raise TooLarge(
                 f"Summing over these gaps takes {self.model.name} {work:,} multiplications, and "
                 f'{what} takes at most {limit:,}. Use a lower order, or gaps="drop".'
@@ -160,9 +167,7 @@ class GapEstimator(WrapperEstimator):
         # States that last through a gap.
         yield self._rows((seen + 3 * np.eye(*allowed.shape)) * allowed)
         rng, rows = np.random.default_rng(0), self._rows(allowed)
-        for _ in range(
-            min(_MOST_RANDOM, _EFFORT // (self.distinct_steps.n_links + 100 * rows.size))
-        ):
+        for _ in range(min(_MOST_RANDOM, _EFFORT // (self.work + 100 * rows.size))):
             yield normalised(rows * rng.exponential(size=rows.shape))
 
     def _likelihood(self, rows: Floats, coefficients: Any) -> tuple[float, Floats, Any]:

@@ -32,9 +32,6 @@ class GapPredictor(WrapperPredictor, TiltedPredictor, ForwardPredictor):
     def lag_terms(self, draws: DrawIndex) -> tuple[str, Floats] | None:
         return self.base.lag_terms(draws)
 
-    def opening_factors(self, groups: Ints) -> tuple[Any, Any]:
-        return self.base.opening_factors(groups)
-
     @cached_property
     def _steps_made(self) -> Counts:
         steps = self.estimator.distinct_steps

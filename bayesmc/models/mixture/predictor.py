@@ -124,10 +124,16 @@ class MixturePredictor(LatentPredictor):
         return thread_map(apply, blocks(len(chosen), weights.size))
 
     def describe(self) -> list[str]:
-        shown = [f"{weight:.3f}" for weight in self.component_weights.mean(axis=0)]
+        title, shares = "component weights", self.component_weights.mean(axis=0)
+        if self.tilt is not None:
+            # The weights hold at the mean of the terms, and are not the sizes of the kinds.
+            patterns, title = self.estimator.patterns, "component sizes"
+            sizes = np.bincount(patterns.profile, patterns.repeats)
+            shares = np.average(self._weights_of(patterns.profiles).mean(axis=0), 0, sizes)
+        shown = [f"{share:.3f}" for share in shares]
         if len(shown) > _MOST_SHOWN:
             shown[_MOST_SHOWN:] = ["…"]
-        return [f"component weights: {', '.join(shown)}", *super().describe()]
+        return [f"{title}: {', '.join(shown)}", *super().describe()]
 
 
 def _summed(joint: Floats) -> Floats:

@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgba_array
 
 from bayesmc.arrays import Floats, Ints
 from bayesmc.errors import InputError
+from bayesmc.report.chart_layout import Scale
 from bayesmc.report.spread import Spread
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -54,6 +55,14 @@ def ticks(axis: Axis, labels: Sequence[Any], most: int | None = None) -> None:
     """Put `labels` at 0, 1, 2 and so on; past `most`, only some of them."""
     places = range(0, len(labels), 1 if most is None else -(-len(labels) // most))
     axis.set_ticks(places, [str(labels[place]) for place in places], **AS_TYPED)
+
+
+def set_scale(ax: Axes, scale: Scale, axis: str = "x") -> None:
+    """Give an axis the very scale and ticks that the page would."""
+    if scale.logarithmic:
+        getattr(ax, f"set_{axis}scale")("function", functions=(scale.forward, scale.inverse))
+        getattr(ax, f"set_{axis}ticks")(scale.marked, [text for _, text in scale.ticks])
+        ax.set(**{f"{axis}lim": (min(scale.low, -0.3 * scale.unit), scale.high)})
 
 
 def label_rows(ax: Axes, labels: Sequence[Any]) -> None:

@@ -11,6 +11,7 @@ from bayesmc.arrays import Seed, blocks
 from bayesmc.data.labelling import label_draws
 from bayesmc.data.sequences import Sequences
 from bayesmc.errors import InputError, one_of, whole_number
+from bayesmc.report.chart_layout import Scale
 from bayesmc.report.estimates import Estimates
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import INK, PALETTE
@@ -44,12 +45,13 @@ def plot_checks(
     columns = 2 if len(shown) == 4 else len(shown)
     axes = canvas.panels(ax, len(shown), {1: 6.5, 2: 6}.get(columns, 4.8), 3.6, columns)
     part = (
-        f"\non {len(checker.data.codes):,} of {checker.n_whole:,} positions"
+        f", on {len(checker.data.codes):,} of {checker.n_whole:,} positions"
         if checker.is_part
         else ""
     )
     for panel, check in zip(axes, shown, strict=True):
-        title = f"{result.model.name}: {check.title.lower()} (p = {check.p_value:.2f}){part}"
+        outcome = f"{check.outcome} (p = {check.p_value:.2f}){part}"
+        title = f"{result.model.name}: {check.title.lower()}\n{outcome}"
         (_curves if check.ordered else _rows)(panel, check, title)
     return np.array(axes) if kind is None else axes[0]
 
@@ -68,17 +70,14 @@ def _curves(ax: Axes, check: Check, title: str) -> None:
 
 
 def _rows(ax: Axes, check: Check, title: str) -> None:
-    worst = check.worst(8)
+    worst, which = check.shown(8)
     at, spread = np.arange(len(worst.points)), worst.spread.at(0)
     key = canvas.intervals(ax, at, spread, "simulated")[:1]
     key += canvas.points(ax, worst.observed[0], at, "data", INK, "o")
-    if worst.values.max() > 50:
-        ax.set_xscale("symlog", linthresh=10)
+    canvas.set_scale(ax, Scale.counting(worst.values))
     canvas.label_rows(ax, worst.points)
     canvas.legend(ax, key, loc="best")
-    canvas.set_titles(
-        ax, title, check.y_label, f"the {len(at)} worst of {len(check.points)} triples"
-    )
+    canvas.set_titles(ax, title, check.y_label, which)
 
 
 def plot_sampler(

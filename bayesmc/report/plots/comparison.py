@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from bayesmc.comparison.noise import LEAST_DIFFERENCE
 from bayesmc.comparison.result import Comparison
 from bayesmc.report import ranking
+from bayesmc.report.chart_layout import Scale
 from bayesmc.report.plots import canvas
 from bayesmc.report.plots.canvas import BLUE, GREY, PALETTE
 
@@ -32,12 +33,16 @@ def plot_ranking(result: Comparison, criterion: str | None, ax: Axes | None) -> 
         ax.hlines(rows, 0, behind, color=GREY, linewidth=1)
         canvas.points(ax, behind, rows, criterion, BLUE, "o")
     canvas.label_rows(ax, list(frame.index))
-    canvas.set_titles(ax, "Models, best first", ranking.CRITERIA[criterion][2], "model")
+    canvas.set_scale(ax, scale := ranking.scale(frame, criterion))
+    canvas.set_titles(
+        ax, "Models, best first", scale.titled(ranking.CRITERIA[criterion][2]), "model"
+    )
     return ax
 
 
 def plot_sensitivity(result: Comparison, ax: Axes | None) -> Axes:
-    frame = ranking.by_concentration(result)
+    elpd = ranking.by_concentration(result)
+    frame = elpd.max(axis=None) - elpd
     ax, key = canvas.panel(ax), []
     for (name, row), color, marker in zip(frame.iterrows(), cycle(PALETTE[:7]), cycle("osD^vP")):
         (line,) = ax.plot(row.index, row.to_numpy(), f"-{marker}", color=color, markersize=5)
@@ -46,9 +51,10 @@ def plot_sensitivity(result: Comparison, ax: Axes | None) -> Axes:
     ax.set_xticks(frame.columns, [f"{level:.3g}" for level in frame.columns])
     ax.set_xticks([], minor=True)
     canvas.legend(ax, key)
-    canvas.set_titles(
-        ax, "Sensitivity to the prior", "concentration", "elpd by LOO (higher is better)"
-    )
+    canvas.set_scale(ax, scale := Scale.behind(frame.to_numpy(), LEAST_DIFFERENCE), "y")
+    ax.invert_yaxis()
+    behind = scale.titled("elpd behind the best")
+    canvas.set_titles(ax, "Sensitivity to the prior", "concentration", behind)
     return ax
 
 
@@ -59,11 +65,9 @@ def plot_parameters(result: Comparison, ax: Axes | None) -> Axes:
     key = canvas.points(ax, frame["nominal"], rows, "nominal")
     if frame["effective"].notna().any():
         key += canvas.points(ax, frame["effective"], rows, "effective (p_loo)", BLUE, "o")
-    if frame.max(axis=None) > 30 * max(1, frame.min(axis=None)):
-        ax.set_xscale("symlog", linthresh=1)
-        ax.set_xlim(right=2 * frame.max(axis=None))
+    canvas.set_scale(ax, scale := Scale.counting(frame.to_numpy()))
     ax.set_xlim(left=min(0, frame.min(axis=None)))
     canvas.label_rows(ax, list(frame.index))
     canvas.legend(ax, key)
-    canvas.set_titles(ax, "Nominal and effective parameters", "parameters", "model")
+    canvas.set_titles(ax, "Nominal and effective parameters", scale.titled("parameters"), "model")
     return ax

@@ -10,8 +10,10 @@ from bayesmc.arrays import Ints
 from bayesmc.errors import InputError, whole_number
 from bayesmc.report.estimates import Estimates
 from bayesmc.report.plots import canvas
-from bayesmc.report.plots.canvas import AS_TYPED, BLUE, GREY
+from bayesmc.report.plots.canvas import AS_TYPED, BLUE, GREY, PALETTE
 from bayesmc.report.spread import Spread
+from bayesmc.report.trends import Trend, clocks, trend
+from bayesmc.report.wording import chance, compact
 from bayesmc.results.fit import Fit
 from bayesmc.results.groups import group_codes
 from bayesmc.results.histories import as_history
@@ -29,25 +31,37 @@ def plot_transition(
     groups: Mapping[str, Any],
     ax: Axes | None,
 ) -> Axes:
+    timed = [clock for clock in clocks(result.predictor) if clock in result.model.groups]
+    if timed and histories is None and not groups:
+        return _over_time(
+            result,
+            trend(result.predictor, timed[0], min(whole_number("most", most, 1), _COLUMNS)),
+            ax,
+        )
     estimates = Estimates.of(result, with_fit=True)
     contexts = _chosen(estimates, histories, whole_number("most", most, 1), groups)
     cells = estimates.transitions(contexts, _COLUMNS)
     n, width = cells.count.shape
-    ax = canvas.panel(ax, 3.6 + 1.5 * width, 1.5 + 0.46 * n)
+    ax = canvas.panel(ax, 3.6 + 1.5 * width, 1.5 + 0.62 * n)
     row, column = np.indices((n, width)).reshape(2, -1)
-    left, key = column * _PITCH, []
+    left, key, scale = column * _PITCH, [], cells.scale
     ax.hlines(row, left, left + 1, color="#e6e9ed", linewidth=7, zorder=0)
     if cells.spread is not None:
-        shifted = Spread(*(part.ravel() + left for part in cells.spread))
+        shifted = Spread(*(scale.share(part.ravel()) + left for part in cells.spread))
         key += canvas.intervals(ax, row, shifted, "posterior")
     if cells.point is not None:
-        key += canvas.points(ax, cells.point.ravel() + left, row, estimates.point_name)
+        below = 0 if cells.spread is None else 0.17  # so that it hides no narrow interval
+        key += canvas.points(
+            ax, scale.share(cells.point.ravel()) + left, row + below, estimates.point_name
+        )
     for i, j, x in zip(row, column, left, strict=True):
-        ax.text(x, i - 0.25, f"→ {cells.states[i][j]}", size="x-small", **AS_TYPED)
-        ax.text(x + 1, i - 0.25, f"{cells.count[i, j]:,.0f}", size="x-small", ha="right", c="0.35")
+        ax.text(x, i - 0.36, f"→ {cells.states[i][j]}", size="x-small", **AS_TYPED)
+        figures = f"{chance(cells.centre[i, j])} ({compact(cells.count[i, j])})"
+        ax.text(x, i - 0.17, figures, size="x-small", c="0.35")
     totals = zip(cells.contexts, cells.totals, strict=True)
     canvas.label_rows(ax, [f"{context}  (n = {total:,.0f})" for context, total in totals])
-    ax.set_xticks((left[:width, None] + [0, 0.5, 1]).ravel(), ["0", "0.5", "1"] * width)
+    marks = (left[:width, None] + scale.share(scale.marked)).ravel()
+    ax.set_xticks(marks, [text for _, text in scale.ticks] * width)
     ax.set_xlim(-0.08, left[-1] + 1.08)
     ax.spines["left"].set_visible(False)
     canvas.legend(ax, key)
@@ -58,7 +72,24 @@ def plot_transition(
     if width < counts.space.n_to:
         title += f"\nthe {width} likeliest of {counts.space.n_to:,} next states"
     x_label = "probability, averaged over components" if estimates.is_mixture else "probability"
-    canvas.set_titles(ax, title, x_label, "context, oldest state first")
+    canvas.set_titles(ax, title, scale.titled(x_label), "context, oldest state first")
+    return ax
+
+
+def _over_time(result: Result, found: Trend, ax: Axes | None) -> Axes:
+    ax, at, key = canvas.panel(ax, 9, 4), np.arange(len(found.points)), []
+    for i, (move, colour) in enumerate(zip(found.moves, PALETTE, strict=False)):
+        if found.spread is not None:
+            low, high = found.spread.low[i], found.spread.high[i]
+            ax.fill_between(at, low, high, color=colour, alpha=0.15, linewidth=0)
+        key.append((ax.plot(at, found.mean[i], ".-", color=colour, markersize=3)[0], move))
+    ax.set_ylim(bottom=0)
+    canvas.ticks(ax.xaxis, found.points, most=12)
+    if key:
+        canvas.legend(ax, key)
+    title = f"{result.model.name}: the moves that change most"
+    title += "" if found.spread is None else ", with 90% bands"
+    canvas.set_titles(ax, title, found.clock, "probability")
     return ax
 
 
