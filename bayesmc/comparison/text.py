@@ -23,7 +23,7 @@ def cell_text(column: str, value: Any) -> str:
         return "-"
     if column in ("converged", "loo_method"):
         return value if isinstance(value, str) else "yes" if value else "NO"
-    if abs(value) >= 1e8:
+    if abs(value) >= 1e7:
         return f"{value:.2e}"
     return f"{value:z.{0 if column in _WHOLE else _DECIMALS.get(column, 1)}f}"
 

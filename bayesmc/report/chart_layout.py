@@ -127,7 +127,7 @@ def _finite(values: Sequence[Any]) -> Floats:
 def _tick_text(value: float) -> str:
     for size, suffix in ((1e9, ""), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size:
-            return f"{value / size:g}{suffix}" if suffix else f"{value:.2g}"
+            return f"{value / size:g}{suffix}" if suffix else f"{value:.2g}".replace("e+", "e")
     return f"{value:z.6g}"
 
 

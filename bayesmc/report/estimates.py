@@ -1,5 +1,6 @@
 """A point estimate set against its posterior: next-state probabilities and weights."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from bayesmc.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmc.data.counts import Counts
+from bayesmc.data.states import START
 from bayesmc.report.chart_layout import Scale
 from bayesmc.report.spread import Spread
 from bayesmc.results.posterior import EXTERNAL
@@ -19,6 +21,8 @@ _DRAWN = 10**6
 _SEARCHED = 2 * 10**6
 _SCREENING_DRAWS = 64
 _FEWEST_DRAWS, _MOST_DRAWS = 200, 2000
+# One start marker says as much as many.
+_STARTS = f"({START}, )+{START}"
 
 
 @dataclass(frozen=True)
@@ -150,7 +154,7 @@ class Estimates:
             spread = Spread.of(post.held(post.mixed_probs(contexts, draws), contexts)[:, *cells])
             spread = spread._replace(mean=_means(post, contexts)[cells])
         return Transitions(
-            [str(label) for label in counts.context_labels(contexts)],
+            [re.sub(_STARTS, START, str(label)) for label in counts.context_labels(contexts)],
             [[str(counts.states[code]) for code in row] for row in targets],
             table[cells],
             table.sum(axis=1),

@@ -35,5 +35,5 @@ def _environment() -> Environment:
 
 
 def _breakable(name: str) -> Markup:
-    """A model's name, which may break after a comma or a sign and nowhere else in a word."""
-    return Markup("<wbr>").join(re.split(r"(?<=[,=(+])", name))
+    """A model's name, which may break at a bracket, a comma or a sign, and in no word."""
+    return Markup("<wbr>").join(re.split(r"(?<=[,=+])|(?=\()", name))

@@ -131,7 +131,7 @@ def test_an_unconverged_run_is_marked(wind, report):
         ("ab", ["MC1"], "on 1 position with"),
         ([["a"], ["b"]] * 20, ["MC0"], "too few or too uniform"),
         (["a", "b", None, "a", "b", "b"], ["MC1"], "1 present, but a lag, group or covariate"),
-        (bmc.Sequences([list("ab"), ["b"]] * 9, start=True, end=True), ["MC2"], "<start>, <start>"),
+        (bmc.Sequences([list("ab"), ["b"]] * 9, start=True, end=True), ["MC2"], "<start>, a"),
     ],
 )
 def test_odd_data_get_a_page(data, models, expected, report):
