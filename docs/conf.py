@@ -23,3 +23,4 @@ html_theme = "furo"
 html_title = "bayesmc"
 html_show_copyright = False
 html_extra_path = ["index.html"]
+html_static_path = html_css_files = ["site.css"]

@@ -119,15 +119,13 @@ class Graph:
             MAX_CONTEXTS, MAX_CELLS // n_to, MAX_WORK // (n_to * batch), self._budget // batch
         )
         if n > limit:
-            fewer = (
-                f" and {batch:,} draws. Use thinned(draws) on the chain or"
-                if batch > 1
-                else ". Use"
-            )
+            draws = f" and {batch:,} draws" if batch > 1 else ""
+            thin = " If they are not far more, use thinned(draws) on the chain." if draws else ""
             raise InputError(
                 f"This question needs every context that the chain can reach, and they are more "
-                f"than {limit:,}, the limit for {dynamics.space.n_to:,} states{fewer} a lower "
+                f"than {limit:,}, the limit for {dynamics.space.n_to:,} states{draws}. Use a lower "
                 "order (--model), or estimate the answer with simulate, which works at any order."
+                + thin
             )
 
     def _table(self, dynamics: Dynamics, nodes: Ints) -> RowTable:

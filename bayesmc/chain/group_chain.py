@@ -45,11 +45,12 @@ class GroupChain:
         ]
         chosen = dict.fromkeys([*own, *optional], 0) | {**dynamics.default_groups, **self.groups}
         if lacking := [column_of(name) for name in dynamics.groupings if name not in chosen]:
+            is_calendar = {"hour", "weekday", "month", "dayofyear"} & set(lacking)
+            dated = " A calendar is set by start=, a date." if is_calendar else ""
             raise InputError(
                 f"This model has a chain for each value of {listing(lacking)}. "
                 f"Choose one with the keywords or with chain_for({'=..., '.join(lacking)}=...), or "
-                f"with --group {lacking[0]}=... on the command line. A calendar is set by "
-                "start=, a date."
+                f"with --group {lacking[0]}=... on the command line.{dated}"
             )
         return np.array([chosen[name] for name in dynamics.groupings], dtype=np.int64)
 

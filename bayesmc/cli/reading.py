@@ -84,7 +84,12 @@ def read_like(args: Namespace, result: Any) -> "Sequences | Counts":
     args.start, args.end = result.counts.space.start, result.counts.space.end
     if args.end:
         note("This result has an end marker, so each sequence is taken to end where its rows do.")
-    data = read_from(args)
+    try:
+        data = read_from(args)
+    except InputError as error:
+        if not result.source.call:
+            raise
+        raise InputError(f"{error} The fitted data were read by {result.source.call}.") from None
     note(f"{data}\n")
     return data
 

@@ -54,7 +54,9 @@ def add_commands(commands: Any) -> None:
 
     parser = commands.add_parser("predict", help="the next state's probabilities")
     add_result_options(parser)
-    parser.add_argument("--history", metavar="A,B", default="", help="states, oldest first")
+    parser.add_argument(
+        "--history", metavar="A,B", default="", help="states, oldest first, as a line of CSV"
+    )
     parser.add_argument("--steps", metavar="H", type=int, default=1, help="how far ahead")
     add_format(parser)
     parser.set_defaults(run=_predict)

@@ -52,6 +52,8 @@ class Comparison:
     label_tests, shortlist
         For two models that differ only in labels that are fixed per sequence, whether those matter.
         Then, of the models that lose no such test, the best and those within noise of it.
+    source
+        The file that the data were read from, and how, for the report.
 
     Examples
     --------

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesmc.arrays import Floats, Ints
+from bayesmc.arrays import Bools, Floats, Ints
 from bayesmc.chain.group_chain import GroupChain
 from bayesmc.data.counts import Counts
 from bayesmc.data.sequences import Sequences
@@ -98,11 +98,8 @@ class Flows:
         counts, model = result.predictor.context_counts, result.model
         if 1 not in counts.lags:
             return cls._without_latest(result, data, nodes)
-        sources, place = np.unique(nodes.of_state[counts.contexts[:, -1]], return_inverse=True)
-        averages = Averages(result.predictor, counts.contexts, place, counts.totals)
-        probs = np.zeros((len(nodes), len(nodes)))
-        probs[sources] = nodes.gathered(averages.mean)
-        visits = nodes.tally(counts, counts.weight).sum(axis=1)
+        fitted = cls.of_contexts(result, nodes, np.ones(len(counts.contexts), dtype=bool))
+        probs, visits = fitted.probs, fitted.visits
         if model.sums_gaps:
             visits = nodes.gathered(counts.boundaries.totals * 1.0)
         # The chain opens as the data do, and some states may occur nowhere else.
@@ -113,8 +110,21 @@ class Flows:
         seen += _opening_steps(counts, nodes, counts.boundaries.opening_counts)
         over = ["the earlier states"] if model.order > 1 else []
         over += [*model.groupings, *(["what is hidden"] if model.is_latent else [])]
-        made = cls(nodes, probs, steps.sum(axis=1), seen, ", ".join(over), (averages, sources))
+        made = cls(nodes, probs, steps.sum(axis=1), seen, ", ".join(over), fitted.averages)
         return made._opening(_first_states(counts, data))
+
+    @classmethod
+    def of_contexts(cls, result: Result, nodes: Nodes, chosen: Bools) -> Self:
+        """Over the `chosen` [context] of the fitted contexts, which have lag 1."""
+        counts = result.predictor.context_counts
+        contexts, cells = counts.contexts[chosen], chosen[counts.row]
+        sources, place = np.unique(nodes.of_state[contexts[:, -1]], return_inverse=True)
+        averages = Averages(result.predictor, contexts, place, counts.totals[chosen])
+        probs = np.zeros((len(nodes), len(nodes)))
+        probs[sources] = nodes.gathered(averages.mean)
+        visits = nodes.tally(counts, counts.weight * cells).sum(axis=1)
+        seen = nodes.tally(counts, counts.count * cells)
+        return cls(nodes, probs, visits, seen, averages=(averages, sources))
 
     @classmethod
     def _without_latest(cls, result: Result, data: Sequences | None, nodes: Nodes) -> Self:

@@ -19,8 +19,8 @@ _EMPTY = "<TR><TD></TD></TR>"
 _ARROWS_PER_STATE, _FEWEST_ARROWS = 1.9, 12
 # A step that is this unlikely, and this rare beside the commonest, gets an arrow only if needed.
 _UNLIKELY, _RARE = 0.05, 0.02
-# From this many sequences on, how they start is part of the process.
-_MANY_STARTS = 10
+# Without a marker, the start is drawn if so many sequences open this far from the usual shares.
+_MANY_STARTS, _OWN_STARTS = 20, 0.25
 
 
 class Box(NamedTuple):
@@ -129,7 +129,9 @@ def _chosen(flows: Flows, threshold: float | None) -> tuple[list[int], Bools]:
     moves = steps * (1 - np.eye(len(steps)))
     is_listed = np.ones(len(nodes), dtype=bool)
     is_listed[nodes.others] = False
-    has_start = nodes.space.start or flows.visits[nodes.start] >= _MANY_STARTS
+    usual = flows.visits[: nodes.start] / max(flows.visits[: nodes.start].sum(), 1e-300)
+    differs = abs(probs[nodes.start, : nodes.start] - usual).sum() / 2 > _OWN_STARTS
+    has_start = nodes.space.start or (flows.visits[nodes.start] >= _MANY_STARTS and differs)
     is_listed[nodes.start] = has_start
     root = nodes.start if has_start else int(flows.visits[: nodes.others].argmax())
 
@@ -164,6 +166,7 @@ def _chosen(flows: Flows, threshold: float | None) -> tuple[list[int], Bools]:
     is_open = is_open & is_open[:, None] & (steps > 0)
     if threshold is not None:
         return order, is_drawn | (is_open & (probs >= threshold))
+    is_drawn[nodes.start] |= is_open[nodes.start] & (probs[nodes.start] >= 2 * _UNLIKELY)
     is_open &= (probs >= _UNLIKELY) | (steps >= _RARE * moves.max())
     room = max(_FEWEST_ARROWS, round(_ARROWS_PER_STATE * len(order))) - is_drawn.sum()
     left = (among * (is_open & ~is_drawn)).ravel()

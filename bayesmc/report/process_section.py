@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesmc.arrays import Floats, evenly_spaced
+from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences
 from bayesmc.errors import InputError
 from bayesmc.report import chart_layout
@@ -18,7 +19,7 @@ from bayesmc.report.trends import clocks, trend
 from bayesmc.results.result import Result
 from bayesmc.results.tables import observed_run_lengths
 
-_STATES, _BARS, _TRENDS, _RUNS = 18, 8, 6, 6
+_STATES, _GROUPS, _BARS, _TRENDS, _RUNS = 18, 4, 8, 6, 6
 _DRAWS, _CONTEXTS, _COPIES = 200, 60, 20
 # How sequences start and end is shown from this many on.
 _SEQUENCES = 5
@@ -49,7 +50,7 @@ class ProcessSection:
     name: str
     flows: Flows
     map: ProcessMap
-    matrix: list[MatrixRow]
+    matrices: dict[str, list[MatrixRow]]  # by title
     starts: list[Bar]
     ends: list[Bar]
     stays: Forest | None
@@ -63,7 +64,8 @@ class ProcessSection:
         flows = Flows.of_result(result, data, nodes)
         drawn, starts, ends = ProcessMap.of(flows), [], []
         order = list(range(nodes.others))
-        if nodes.space.end:
+        # Named steps read best as they come in a case, and numbers in their own order.
+        if nodes.space.end and all(isinstance(label, str) for label in nodes.space.own):
             heights = {box.node: box.y for box in drawn.boxes}
             order.sort(key=lambda node: heights.get(node, np.inf))
         if boundaries.n_sequences >= _SEQUENCES:
@@ -74,7 +76,28 @@ class ProcessSection:
         stays = _stays(result, flows, order)
         runs = _runs(result, flows, checker) if stays and checker else {}
         trends = dict(_trends(result, clock) for clock in clocks(result.predictor))
-        return cls(name, flows, drawn, _matrix(flows, order), starts, ends, stays, runs, trends)
+        matrices = {"What follows each state": _matrix(flows, order)} | {
+            title: _matrix(own, order) for title, own in _by_group(result, nodes).items()
+        }
+        return cls(name, flows, drawn, matrices, starts, ends, stays, runs, trends)
+
+
+def _by_group(result: Result, nodes: Nodes) -> dict[str, Flows]:
+    counts, n_groupings = result.predictor.context_counts, len(result.model.groups)
+    groups, place = distinct_rows(counts.contexts[:, :n_groupings])
+    if not 1 < len(groups) <= _GROUPS or 1 not in counts.lags:
+        return {}
+    titles = (
+        ", ".join(
+            f"{name} is {counts.levels[name][code]}"
+            for name, code in zip(result.model.groups, group, strict=True)
+        )
+        for group in groups
+    )
+    return {
+        f"Where {title}": Flows.of_contexts(result, nodes, place == at)
+        for at, title in enumerate(titles)
+    }
 
 
 def _matrix(flows: Flows, order: list[int]) -> list[MatrixRow]:

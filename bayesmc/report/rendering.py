@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from typing import Any
+from unicodedata import bidirectional
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -22,6 +23,7 @@ def _environment() -> Environment:
         autoescape=True,
         undefined=StrictUndefined,
         lstrip_blocks=True,
+        finalize=_in_order,
     )
     made.filters.update(
         whole="{:,.0f}".format,
@@ -37,3 +39,12 @@ def _environment() -> Environment:
 def _breakable(name: str) -> Markup:
     """A model's name, which may break at a bracket, a comma or a sign, and in no word."""
     return Markup("<wbr>").join(re.split(r"(?<=[,=+])|(?=\()", name))
+
+
+def _in_order(value: Any) -> Any:
+    """Labels in a row stay in their order, though some are written from right to left."""
+    if type(value) is not str or value.isascii():
+        return value
+    if not any(bidirectional(character) in ("R", "AL") for character in value):
+        return value
+    return re.sub(r"^(?=.*(, | → ))|(?=, | → )", "\N{LEFT-TO-RIGHT MARK}", value)

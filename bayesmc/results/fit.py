@@ -29,6 +29,8 @@ class Fit(Result):
         The keywords of `Model.fit` that made it.
     data
         Of an HMM or a mixture, the sequences. Any other fit keeps only counts.
+    source
+        The file that the data were read from, and how, for the report.
 
     Examples
     --------

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmc.arrays import ALL, DrawIndex, Floats, Ints
+from bayesmc.arrays import Floats, Ints
 from bayesmc.data.cells import Cells, observed_cells
 from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
@@ -40,6 +40,8 @@ class Posterior(Result):
         The keywords of `Model.sample` that made it, with the seed that was used.
     data
         The fitted sequences, unless only counts were given.
+    source
+        The file that the data were read from, and how, for the report.
     diagnostics
         `rhat_max`, `ess_min`, `divergences`, and the `problems` among them.
 
@@ -78,10 +80,8 @@ class Posterior(Result):
         """What widens the intervals, so that they allow for variation between sequences."""
         return Sandwich(self.predictor, self.data, self.settings.get("scored_keys"))
 
-    def _interval(self, draws: Floats, prob: float, numbers: DrawIndex = ALL) -> dict[str, Floats]:
-        lower, upper = np.quantile(
-            self._sandwich.widened(draws, prob, numbers), tails(prob), axis=0
-        )
+    def _interval(self, draws: Floats, prob: float) -> dict[str, Floats]:
+        lower, upper = np.quantile(self._sandwich.widened(draws, prob), tails(prob), axis=0)
         return {"lower": lower, "upper": upper}
 
     def _observed(self) -> Ints:

@@ -1,15 +1,15 @@
 """What a Fit and a Posterior share."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmc.arrays import ALL, Bools, DrawIndex, Floats, Seed, seed_from
+from bayesmc.arrays import Bools, Floats, Seed, seed_from
 from bayesmc.data.counts import Counts, sequences_like
 from bayesmc.data.joining import combine
 from bayesmc.data.sequences import Sequences
@@ -29,6 +29,9 @@ from bayesmc.results.sandwich import tails
 if TYPE_CHECKING:
     from bayesmc.chain.completion import Completion
     from bayesmc.chain.markov_chain import MarkovChain
+
+# The intervals of a large table come from as many draws as make this many probabilities.
+_DRAWN, _FEWEST_DRAWS = 10**7, 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +82,7 @@ class Result(Pictures):
     def _dynamics(self) -> FittedDynamics:
         return FittedDynamics(self.predictor, self.data)
 
-    def _interval(self, draws: Floats, prob: float, numbers: DrawIndex = ALL) -> dict[str, Floats]:
+    def _interval(self, draws: Floats, prob: float) -> dict[str, Floats]:
         """The `lower` and `upper` ends for `draws` [draw, ...]; an estimate has none."""
         tails(prob)
         return {}
@@ -141,9 +144,19 @@ class Result(Pictures):
         2       b        a      1  1.00
         3       b        b      0  0.00
         """
+        n_rows = len(self.predictor.context_counts.contexts) * self.counts.space.n_to
+        result = self._with_draws(max(_FEWEST_DRAWS, _DRAWN // n_rows))
         return tables.transition_table(
-            self.predictor, lambda draws, numbers: self._interval(draws, prob, numbers), groups
+            result.predictor, partial(result._interval, prob=prob), groups
         )
+
+    def _with_draws(self, most: int) -> Self:
+        """With fewer draws, if they are made on demand and so cost time whenever they are used."""
+        predictor = self.predictor
+        if self.method != "exact" or predictor.draws.values or most >= predictor.size:
+            return self
+        fewer = predictor.estimator.predictor(replace(predictor.draws, shape=(1, most)))
+        return replace(self, predictor=fewer)
 
     def run_lengths(
         self, state: Any, longest: int, data: Any = None, *, prob: float = 0.9, **groups: Any
@@ -376,10 +389,12 @@ class Result(Pictures):
 
         Parameters
         ----------
-        data, steps, condition_on, where
-            As for `score`.
+        data
+            The sequences to score.
         top
             How many of the likeliest states count.
+        steps, condition_on, where
+            As for `score`.
         **groups
             For a grouped model, the group; by default that of each position.
 
@@ -403,7 +418,8 @@ class Result(Pictures):
         """How unusual each sequence is for its length, in standard deviations.
 
         It sets the sequence's log probability against what the model expects of those same steps.
-        An ordinary sequence of any length is near 0, and one above 3 deserves a look.
+        An ordinary sequence of any length is near 0, and one above 3 deserves a look. An exact
+        posterior judges each of its own sequences by the others.
 
         Parameters
         ----------

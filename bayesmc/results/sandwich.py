@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmc.arrays import ALL, DrawIndex, Floats, blocks
+from bayesmc.arrays import Floats, blocks
 from bayesmc.data.cells import Cells, cells_by_sequence
 from bayesmc.data.sequences import Sequences, copies_of
 from bayesmc.data.windows import SEQUENCE, Key
@@ -69,17 +69,14 @@ class Sandwich:
         total = predictor.summed_log_likelihood(merging @ table)
         return total - total.mean(axis=1, keepdims=True), int(copies.sum())
 
-    def widened(self, draws: Floats, prob: float = 0.9, numbers: DrawIndex = ALL) -> Floats:
-        """`draws` [draw, ...], spread about their median until they hold that variance too.
-
-        They may be only those with these `numbers`.
-        """
+    def widened(self, draws: Floats, prob: float = 0.9) -> Floats:
+        """`draws` [draw, ...], spread about their median until they hold that variance too."""
         from scipy.special import ndtri, stdtrit
 
         flat, level = draws.reshape(len(draws), -1), tails(prob)[1]
         if self._clusters is None:
             return draws
-        terms, n_sequences = self._clusters[0][:, numbers], self._clusters[1]
+        terms, n_sequences = self._clusters
         centred, stretch = flat - flat.mean(axis=0), np.ones(flat.shape[1])
         for part in blocks(flat.shape[1], len(terms)):
             variance = centred[:, part].var(axis=0) + 1e-300

@@ -1,6 +1,6 @@
 """How well some data are predicted, one or several steps ahead: log scores, ranks, surprises."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ from bayesmc.data.cells import Cells, cells_by_sequence
 from bayesmc.data.counts import Counts, counts_to_score, sequences_like
 from bayesmc.data.sequences import Sequences, weights_of
 from bayesmc.data.states import label_index, pluralise
-from bayesmc.data.windows import STEP
+from bayesmc.data.windows import SEQUENCE, STEP
 from bayesmc.errors import InputError, whole_number
 from bayesmc.results.dynamics import FittedDynamics, mean_rows
 from bayesmc.results.groups import one_group
+from bayesmc.results.overlap import gives_counts
 from bayesmc.results.predictor import Predictor
 from bayesmc.results.recoding import checked, recode
+from bayesmc.results.sandwich import FEWEST_SEQUENCES
 
 type Groups = Mapping[str, Any]
 # Of forecasts [n, to_state] and the probability [n, 1] of what came: some figures [n, figure].
@@ -30,6 +32,7 @@ _TIE = 1e-12
 _LEAST_VARIANCE = 1.0
 # Ranks and surprises from whole histories average over this many draws.
 _DRAWS = 200
+_FOLDS = 5
 
 
 def score(
@@ -126,18 +129,39 @@ def surprise(dynamics: FittedDynamics, data: Sequences, groups: Groups) -> xr.Da
         variance = (rows * (logs + entropy) ** 2).sum(axis=1, keepdims=True)
         return np.hstack([-log(own) - entropy, variance, np.ones_like(own)])
 
-    data = data.replace(weights=None, frequency=None)
-    if dynamics.has_latent:
-        values, owners = _at_positions(dynamics, data, 1, None, None, groups, moments)
-        sums = np.column_stack([np.bincount(owners, column, len(data)) for column in values.T])
-    else:
-        values, _, (counts, place) = _at_cells(dynamics, data, None, None, groups, moments)
-        sums = cells_by_sequence(counts, data) @ values[place]
+    def summed(dynamics: FittedDynamics, data: Sequences, is_fitted: bool) -> Floats:
+        data = data.replace(weights=None, frequency=None)
+        if dynamics.has_latent:
+            values, owners = _at_positions(dynamics, data, 1, None, None, groups, moments)
+            return np.column_stack([np.bincount(owners, each, len(data)) for each in values.T])
+        where = np.ones(len(data.codes), dtype=bool) if is_fitted else None
+        values, _, (counts, place) = _at_cells(dynamics, data, None, where, groups, moments)
+        return cells_by_sequence(counts, data) @ values[place]
+
+    sums = summed(dynamics, data, False)
+    for fold, others in _left_out(dynamics, data, np.flatnonzero(sums[:, 2])):
+        sums[fold] = summed(others, data.take(fold), True)
     excess, variance, n_obs = sums.T
     scores = np.where(n_obs > 0, excess / np.sqrt(variance + _LEAST_VARIANCE), np.nan)
     names = label_index(range(len(data)) if data.ids is None else data.ids.tolist())
     coords = {"sequence": names, "n_obs": ("sequence", n_obs.astype(int))}
     return xr.DataArray(scores, coords, "sequence", "surprise")
+
+
+def _left_out(
+    dynamics: FittedDynamics, data: Sequences, scored: Ints
+) -> Iterator[tuple[Ints, FittedDynamics]]:
+    """If an exact posterior is asked about its own data: folds of those, each with its refit."""
+    predictor, model = dynamics.predictor, dynamics.predictor.model
+    is_own = predictor.draws.method == "exact" and gives_counts(data, predictor.counts)
+    if not is_own or data.frequency is not None or SEQUENCE in model.groups:
+        return
+    for number in range(_FOLDS if len(scored) >= FEWEST_SEQUENCES else 0):
+        is_kept = np.ones(len(data), dtype=bool)
+        is_kept[fold := scored[number::_FOLDS]] = False
+        counts = counts_to_score(data, model.keys, None, is_kept.repeat(data.lengths))
+        refit = model.estimator(counts).scaled(predictor.estimator.scale)
+        yield fold, FittedDynamics(refit.predictor(predictor.draws))
 
 
 def _at_cells(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmc.arrays import Floats, Ints, blocks, check_size, evenly_spaced
+from bayesmc.arrays import Floats, blocks, check_size
 from bayesmc.data.packing import distinct_rows
 from bayesmc.data.sequences import Sequences, weights_of
 from bayesmc.data.states import label_index
@@ -18,11 +18,9 @@ from bayesmc.results.averages import Averages
 from bayesmc.results.groups import one_group
 from bayesmc.results.predictor import Predictor
 
-# The `lower` and `upper` ends for draws [draw, ...] and their numbers. An estimate has none.
-type Interval = Callable[[Floats, Ints], dict[str, Floats]]
+# Gives the `lower` and `upper` ends for some draws [draw, ...]; an estimate has none.
+type Interval = Callable[[Floats], dict[str, Floats]]
 
-# The intervals of a large table come from as many draws as make this many probabilities.
-_DRAWN, _FEWEST_DRAWS = 10**7, 500
 _OWN_NAMES = ("context", "to_state", "count", "mean", "lower", "upper")
 
 
@@ -64,14 +62,13 @@ def transition_table(
 
 def _intervals(averages: Averages, interval: Interval) -> dict[str, Floats]:
     predictor, (n_rows, n_to) = averages.predictor, averages.mean.shape
-    numbers = evenly_spaced(predictor.size, max(_FEWEST_DRAWS, _DRAWN // averages.mean.size))
     if not predictor.shape:
-        return interval(averages.mean[None], numbers)
+        return interval(averages.mean[None])
 
     def ends(part: slice) -> dict[str, Floats]:
-        return interval(averages.draws(np.arange(n_rows)[part], numbers), numbers)
+        return interval(averages.draws(np.arange(n_rows)[part]))
 
-    first, *rest = blocks(n_rows, len(numbers) * n_to)
+    first, *rest = blocks(n_rows, predictor.size * n_to)
     with progress("Working out the intervals"):
         # The first call fills the caches that the threads then share.
         parts = [ends(first), *thread_map(ends, rest)]
@@ -91,6 +88,9 @@ def observed_run_lengths(data: Sequences, state: int, n: int) -> Floats:
     stops = np.append(starts[1:], len(codes))[codes[starts] == state]
     starts = starts[codes[starts] == state]
     owner = np.searchsorted(offsets, starts, side="right") - 1
+    # Nobody knows when a run began that follows a gap.
+    is_whole = (starts == offsets[owner]) | (codes[starts - 1] >= 0)
+    starts, stops, owner = starts[is_whole], stops[is_whole], owner[is_whole]
     is_ended = (stops < offsets[owner + 1]) & (codes.take(stops, mode="clip") >= 0)
     # The step after the last one of a run that is cut off was not seen.
     followed, weight = (stops - starts - ~is_ended).clip(max=n + 1), weights[owner]

@@ -151,6 +151,7 @@ def test_groups_positions_and_left_out_sequences(report):
         "leaves out a sequence at a time",
     ):
         assert expected in text
+    assert "Where site is north" in report(models[0].fit(data))
 
 
 def test_frequencies_give_the_page_of_the_data_that_they_stand_for(report):
@@ -205,3 +206,8 @@ def test_the_report_does_without_matplotlib(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert (tmp_path / "report.html").exists()
+
+
+def test_labels_that_run_from_right_to_left_keep_their_order_in_a_context(report):
+    text = report(bmc.MC(2).fit(["بحث", "$5", "بحث", "بحث", "$5", "$5"]))
+    assert "\u200eبحث\u200e, $5" in text

@@ -159,3 +159,13 @@ def test_a_comparison_has_the_held_out_accuracy():
     np.testing.assert_allclose(table["holdout_accuracy"], [2 / 3, 1], atol=0.01)
     table = bmc.compare(data, ["MC0"], holdout=0.3, top=2, posterior=False).table
     assert table["holdout_accuracy"].item() == 1
+
+
+def test_a_long_memory_does_not_excuse_the_sequences_that_it_learnt_by_heart():
+    rng = np.random.default_rng(0)
+    stock = [rng.choice(list("abcdefgh"), 12).tolist() for _ in range(6)]
+    spliced = [*stock[0][:8], *stock[1][8:]]
+    post = bmc.MC(5).sample([*stock * 30, spliced], random_seed=0)
+    found = post.surprise()
+    assert found[-1] > 3 > found[:-1].max()
+    assert post.surprise([spliced]) < 3, "as new data, it is judged by a model that has seen it"
