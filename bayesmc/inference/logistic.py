@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayesmc.arrays import Bools, Floats, Ints, blocks, logsumexp
+from bayesmc.arrays import ALL, Bools, Floats, blocks, logsumexp
 from bayesmc.parallel import thread_map
 
 # The maximum can lie at infinity, where many fits tie. This ridge picks the smallest of them.
 RIDGE = 1e-8
+# A coefficient is held back by a penalty of (coefficient / its wall) to this power.
+_STEEPNESS = 40
 # A ridge that holds a coefficient at 0.
 FIXED = 1e30
 # NumPy builds the Hessian whole up to this many coefficients and multiplications.
 _DENSE_SIZE, _DENSE_WORK = 1500, 3e8
-# Up to this many coefficients, splitting the Hessian into blocks costs more than it saves.
-_ONE_BLOCK = 200
+# Up to this many coefficients, fitting unrelated parts apart costs more than it saves.
+_ONE_PART = 200
 # On more rows, a compiled loop builds it while a row takes at most this many multiplications.
 _ROW_WORK = 5000
 # Far from the maximum, Newton's step for a rare class overshoots by orders of magnitude.
@@ -29,37 +31,64 @@ _BLOCK = 2**18
 
 
 def fit_logistic(
-    design: Any, counts: Floats, allowed: Bools, ridge: Any = RIDGE, start: Floats | None = None
+    design: Any,
+    counts: Floats,
+    allowed: Bools,
+    ridge: Any = RIDGE,
+    start: Floats | None = None,
+    wall: Any = np.inf,
 ) -> Floats:
     """The coefficients [term, class] that maximise Σ counts · log softmax(design @ coefficients).
 
     `design` is sparse [row, term], and `counts` and `allowed` are [row, class]. `ridge` is the
-    precision of a normal prior, for all the coefficients or for each.
+    precision of a normal prior, for all the coefficients or for each. None goes past its `wall`.
     """
     shape = design.shape[1], counts.shape[1]
     size = shape[0] * shape[1]
     if len(counts) > _STRIDE * _ROWS_EACH * size and counts.size > _BLOCK:
         # A part of the rows leads most of the way. A firmer ridge stops it where they are few.
         part = design[::_STRIDE], counts[::_STRIDE], allowed[::_STRIDE]
-        start = fit_logistic(*part, np.maximum(ridge, 1 / _STRIDE), start)
-    is_small = size <= _DENSE_SIZE and len(counts) * size**2 <= _DENSE_WORK and counts.size < _BLOCK
-    problem = (_Small if is_small else _Large)(
-        design, counts, allowed, np.broadcast_to(ridge, shape)
-    )
+        start = fit_logistic(*part, np.maximum(ridge, 1 / _STRIDE), start, wall)
+    theta = np.zeros(shape) if start is None else start.copy()
+    ridge, wall = np.broadcast_to(ridge, shape), np.broadcast_to(wall, shape)
     # The products are too small for BLAS's threads, which spin when the cores are shared.
     with threadpool_limits(1):
-        return _newton(problem, np.zeros(shape) if start is None else start)
+        for rows, terms in _unrelated(design, size):
+            own = design if terms is ALL else design[rows][:, terms]
+            problem = _problem(own, counts[rows], allowed[rows], ridge[terms])
+            theta[terms] = _newton(problem, theta[terms], wall[terms])
+    return theta
 
 
-def _newton(problem: "_Small", theta: Floats) -> Floats:
-    def evaluate(theta: Floats) -> tuple[float, Floats, Floats]:
+def _unrelated(design: Any, size: int) -> list[tuple[Any, Any]]:
+    """The rows and terms of each part that shares none with the others, if that saves work."""
+    if not _ONE_PART < size <= _DENSE_SIZE:
+        return [(ALL, ALL)]
+    from scipy.sparse.csgraph import connected_components
+
+    labels = connected_components(abs(design.T) @ abs(design), directed=False)[1]
+    terms = labels[:, None] == np.unique(labels)
+    return list(zip((abs(design) @ terms).T > 0, terms.T, strict=True))
+
+
+def _problem(design: Any, counts: Floats, allowed: Bools, ridge: Floats) -> "_Small":
+    size = ridge.size
+    is_small = size <= _DENSE_SIZE and len(counts) * size**2 <= _DENSE_WORK and counts.size < _BLOCK
+    return (_Small if is_small else _Large)(design, counts, allowed, ridge)
+
+
+def _newton(problem: "_Small", theta: Floats, wall: Floats) -> Floats:
+    def evaluate(theta: Floats) -> tuple[float, Floats, Floats, Floats]:
+        """The height, its gradient, the chances, and what the penalty adds to the curvature."""
         value, expected, chances = problem.evaluate(theta)
-        gradient = problem.observed - expected - problem.ridge * theta
-        return value - (problem.ridge * theta**2).sum() / 2, gradient, chances
+        push = (theta / wall) ** (_STEEPNESS - 2) / wall**2
+        gradient = problem.observed - expected - (problem.ridge + _STEEPNESS * push) * theta
+        height = value - ((problem.ridge / 2 + push) * theta**2).sum()
+        return height, gradient, chances, problem.ridge + _STEEPNESS * (_STEEPNESS - 1) * push
 
-    value, gradient, chances = evaluate(theta)
+    value, gradient, chances, stiffness = evaluate(theta)
     for _ in range(200):
-        direction = problem.solve(chances, gradient)
+        direction = problem.solve(chances, gradient, stiffness)
         if (gradient * direction).sum() < problem.tolerance + 1e-15 * abs(value):
             break
         length = min(1, _LONGEST_STEP / np.abs(direction).max())
@@ -67,7 +96,7 @@ def _newton(problem: "_Small", theta: Floats) -> Floats:
             length /= 2
         if trial[0] <= value:
             break
-        theta, (value, gradient, chances) = theta + length * direction, trial
+        theta, (value, gradient, chances, stiffness) = theta + length * direction, trial
     return theta
 
 
@@ -95,32 +124,20 @@ class _Small:
     def hessian(self, p: Floats) -> Floats:
         """The negative Hessian [term, class, term, class] of the log-likelihood."""
         terms, totals = self.terms, self.totals[:, None]
-        spread = (terms[:, :, None] * (np.sqrt(totals) * p)[:, None, :]).reshape(len(p), -1)
+        spread = (terms[:, :, None] * (np.sqrt(totals) * p)[:, None, :]).reshape(
+            -1, self.ridge.size
+        )
         hessian = -(spread.T @ spread).reshape(2 * self.ridge.shape)
         for j in range(p.shape[1]):
             hessian[:, j, :, j] += terms.T @ (totals * p[:, [j]] * terms)
         return hessian
 
-    def solve(self, p: Floats, gradient: Floats) -> Floats:
+    def solve(self, p: Floats, gradient: Floats, stiffness: Floats) -> Floats:
         hessian = self.hessian(p).reshape(gradient.size, -1)
         # On huge counts, rounding in the Hessian would swamp the ridge alone.
         rounding = 1e-14 * abs(self.observed).sum(axis=1, keepdims=True)
-        hessian[np.diag_indices(gradient.size)] += (self.ridge + rounding).ravel()
-        step, slopes = np.empty(gradient.size), gradient.ravel()
-        for block in self.blocks:
-            step[block] = np.linalg.solve(hessian[np.ix_(block, block)], slopes[block])
-        return step.reshape(gradient.shape)
-
-    @cached_property
-    def blocks(self) -> list[Ints]:
-        """The coefficients of each set of terms that share no row with the others."""
-        from scipy.sparse.csgraph import connected_components
-
-        places = np.arange(self.ridge.size).reshape(self.ridge.shape)
-        if places.size <= _ONE_BLOCK:
-            return [places.ravel()]
-        n, labels = connected_components(abs(self.design.T) @ abs(self.design), directed=False)
-        return [places[labels == label].ravel() for label in range(n)]
+        hessian[np.diag_indices(gradient.size)] += (stiffness + rounding).ravel()
+        return np.linalg.solve(hessian, gradient.ravel()).reshape(gradient.shape)
 
 
 class _Large(_Small):
@@ -159,16 +176,16 @@ class _Large(_Small):
         whole = lower + lower.swapaxes(0, 1) * (1 - np.eye(n_terms))[..., None]
         return whole.reshape(n_terms, n_terms, n_classes, n_classes).swapaxes(1, 2)
 
-    def solve(self, p: Floats, gradient: Floats) -> Floats:
+    def solve(self, p: Floats, gradient: Floats, stiffness: Floats) -> Floats:
         from scipy.sparse.linalg import LinearOperator, cg
 
         from bayesmc.inference.logistic_kernel import hessian_times
 
         row_work = (self.design.nnz / len(p) * p.shape[1]) ** 2 / 2
         if gradient.size <= _DENSE_SIZE and row_work <= _ROW_WORK:
-            return super().solve(p, gradient)
+            return super().solve(p, gradient, stiffness)
         # Damping that fades with the gradient keeps the system well conditioned early on.
-        damping = self.ridge + 1e-3 * np.abs(gradient * (self.ridge < FIXED)).mean()
+        damping = stiffness + 1e-3 * np.abs(gradient * (self.ridge < FIXED)).mean()
         diagonal = self.design.power(2).T @ (self.totals[:, None] * p * (1 - p)) + damping
 
         def times(vector: Floats) -> Floats:

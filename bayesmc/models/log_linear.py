@@ -9,6 +9,9 @@ from bayesmc.inference.logistic import RIDGE, fit_logistic
 
 # The exponential of anything less would underflow to 0.
 LEAST_LOG = -690
+# Where terms all but separate a rare move, its logit at their mean would fall below that. It is
+# held within this, over all the lags, so that a float holds the odds of any two moves.
+_WALL = 280
 
 
 class Regressors(NamedTuple):
@@ -38,9 +41,11 @@ def log_linear_mode(
     flat, allowed = prior.reshape(-1, n_to), (prior[0] > 0).take(rows[:, 0], axis=0)
     terms, values = rows + n_rows * np.arange(n_lags), np.ones(rows.shape)
     ridge: Any = np.full(flat.shape, RIDGE)
+    wall: Any = np.inf
     if more is not None:
         terms, values = np.hstack([terms, len(flat) + more.terms]), np.hstack([values, more.values])
         ridge = np.vstack([ridge, more.ridge])
+        wall = np.where(np.arange(len(ridge)) < len(flat), _WALL / n_lags, np.inf)[:, None]
     bounds = terms.shape[1] * np.arange(len(terms) + 1)
     design = csr_array((values.ravel(), terms.ravel(), bounds), shape=(len(terms), len(ridge)))
     if (pseudo := (flat + extra - 1) * (flat > 0)).any():
@@ -50,8 +55,7 @@ def log_linear_mode(
     theta = np.zeros(ridge.shape)
     if start is not None:
         theta[: len(flat)] = np.log(np.where(flat > 0, start.reshape(flat.shape), 1))
-    logits, coefficients = np.split(
-        fit_logistic(design, observed, allowed, ridge, theta), [len(flat)]
-    )
+    theta = fit_logistic(design, observed, allowed, ridge, theta, wall)
+    logits, coefficients = np.split(theta, [len(flat)])
     logs = np.maximum(logits - logsumexp(logits), LEAST_LOG)
     return np.exp(logs).reshape(prior.shape), coefficients

@@ -125,6 +125,17 @@ def test_a_separated_move_has_a_finite_interval_on_the_right_side():
     assert 1e-4 < row["lower"] < row["odds_ratio"] < row["upper"] < 0.2
 
 
+@pytest.mark.parametrize("family", ["MC1", "JPD2", "MTD2"])
+def test_a_move_that_a_measurement_all_but_separates_leaves_the_fit_sound(family):
+    dose = np.random.default_rng(0).random(600)
+    dose[[100, 200]] = 1.001, 1.002
+    states = np.random.default_rng(1).integers(2, size=600)
+    states[[100, 200]], states[[101, 201]] = 0, 2
+    data, plain = bmc.read(pd.DataFrame({"s": states, "dose": dose}), state="s"), as_model(family)
+    fit = plain.replace(covariates="dose").fit(data)
+    assert fit.log_likelihood > plain.fit(data).log_likelihood + 5
+
+
 def test_a_difference_is_averaged_over_the_other_terms(post):
     frame = panel(n=80)
     doses = frame["dose"][(frame["state"] == 1) & frame["id"].duplicated(keep="last")]
