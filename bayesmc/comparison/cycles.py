@@ -3,17 +3,18 @@
 import numpy as np
 
 from bayesmc.arrays import Ints
-from bayesmc.data.sequences import Sequences
+from bayesmc.data.sequences import Sequences, copies_of
 
-# A week of hours is among the lags, and each leaves three quarters of the longest sequence.
-LONGEST_LAG, _SHARE = 200, 4
+# A week of hours is among the lags. Each must leave this share of all the positions, since every
+# model is then fitted and scored on those alone.
+LONGEST_LAG, _KEPT = 200, 0.75
 # They are scanned on this many positions, if a table of pairs has no more entries.
 _POSITIONS = 100_000
 
 
 def distant_lag(data: Sequences, after: int) -> int:
     """The lag past `after` whose association rises most over a shorter lag's; 0 if none does."""
-    most = min(LONGEST_LAG, data.longest_hole or LONGEST_LAG, int(data.lengths.max()) // _SHARE)
+    most = min(data.longest_hole or LONGEST_LAG, _affordable(data))
     if most <= after or len(data.space) ** 2 > _POSITIONS or data.space.end:
         return 0
     part = slice(0, min(_POSITIONS, len(data.codes)))
@@ -23,6 +24,13 @@ def distant_lag(data: Sequences, after: int) -> int:
     )
     rises = (scores - np.minimum.accumulate(scores))[after:]
     return after + 1 + int(rises.argmax()) if rises.max() > 0 else 0
+
+
+def _affordable(data: Sequences) -> int:
+    """The longest lag that leaves enough positions."""
+    lengths, copies = data.lengths, copies_of(data)
+    longer = copies.sum() - np.bincount(lengths.clip(max=LONGEST_LAG), copies, LONGEST_LAG).cumsum()
+    return int((longer[:LONGEST_LAG].cumsum() <= (1 - _KEPT) * (copies @ lengths)).sum())
 
 
 def _association(codes: Ints, owners: Ints, lag: int, size: int) -> float:

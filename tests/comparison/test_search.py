@@ -49,6 +49,13 @@ def test_a_cycle_is_found_and_not_taken_for_a_change(lag, states):
     assert (result.verdict.order, result.best.model.groups) == (lag, ())
 
 
+def test_a_cycle_in_a_few_long_sequences_does_not_cost_all_the_short_ones():
+    rng = np.random.default_rng(0)
+    robots = np.tile(rng.integers(4, size=(3, 50)), 10).tolist()
+    people = rng.integers(4, size=(1000, 12)).tolist()
+    assert bmc.compare(robots + people, **QUICK).best.n_obs > 6000
+
+
 def test_a_new_person_is_scored_as_predicted_step_by_step():
     people = Process("sequences differ", 0, 2, "dense", 100, 30).simulate(0)
     result, new = bmc.compare(people, holdout=0.3, random_seed=1), [[1] * 12, [0, 1, 0, 0]]
