@@ -5,18 +5,19 @@ from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import against_peers, against_pymc, covariates, hidden, scaling
+from benchmarks import against_peers, against_pymc, covariates, everyday, hidden, scaling
 from benchmarks.harness import HEADER, Unavailable, hardware
 
 GROUPS = {
     group.__name__: group
     for group in (
         against_pymc.paper,
+        everyday.files,
+        everyday.start_up,
         against_pymc.wind,
         against_pymc.msnbc,
         against_peers.deeptime,
         against_peers.mtdlearn,
-        against_peers.markovchain,
         covariates.statsmodels,
         covariates.per_observation,
         covariates.factors,

@@ -1,6 +1,5 @@
 """bayesmc against other Markov packages, each in its own environment."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +8,10 @@ import numpy as np
 
 import bayesmc as bmc
 from benchmarks.harness import (
-    HERE,
     PEERS,
     Row,
-    Unavailable,
     best_of,
     python_with,
-    real_data,
     run,
     series,
     speedup,
@@ -79,22 +75,3 @@ def mtdlearn(scratch: Path) -> Iterator[Row]:
     assert ours >= theirs["answer"]
     title = f"MTDg4 MAP, 10⁶ symbols (log-likelihood {ours - theirs['answer']:+,.1f})"
     yield speedup(title, "mtdlearn", seconds, theirs["seconds"], 50)
-
-
-def markovchain(scratch: Path) -> Iterator[Row]:
-    folder = HERE / ".envs" / "r"
-    if not (folder / "bin/Rscript").exists():
-        if not shutil.which("micromamba"):
-            raise Unavailable("install micromamba, which fetches R")
-        packages = ("r-markovchain", "r-rsolnp")
-        run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *packages)
-    files = {"Koeberg": HERE.parent / "data/koeberg.csv", "pewee": real_data("pewee.csv")}
-    for title, path in files.items():
-        theirs = run(folder / "bin/Rscript", PEERS / "markovchain_side.R", path).last_json
-        data = bmc.read(path).to_lists()[0]
-        for model in (bmc.MTD(2), bmc.MTDg(2)):
-            seconds, ours = best_of(20, lambda d=data, m=model: m.fit(d).log_likelihood)
-            # R's model has a matrix per lag, so MTDg contains it and MTD does not.
-            assert ours >= theirs["answer"] or isinstance(model, bmc.MTD)
-            work = f"{model.name} MAP, {title} (log-likelihood {ours - theirs['answer']:+,.1f})"
-            yield speedup(work, "R markovchain `fitHigherOrder`", seconds, theirs["seconds"], 2)

@@ -6,7 +6,8 @@ writes each family's formula afresh, so that it shares no code with what it chec
 """
 
 import sys
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import stats
@@ -71,6 +72,18 @@ class Study(NamedTuple):
     ranks: np.ndarray  # [run, quantity]
     converged: int
 
+    @classmethod
+    def of(cls, one_run: Callable[[np.random.Generator], tuple], runs: int) -> Self:
+        rng = np.random.default_rng(0)
+        ranks, converged = zip(*(one_run(rng) for _ in range(runs)), strict=True)
+        return cls(np.array(ranks), sum(converged))
+
+    def __str__(self) -> str:
+        return (
+            f"{self.converged} of {len(self.ranks)} converged, coverage {self.coverage:.1%}, "
+            f"uniformity p {self.uniformity:.2g}, {'passes' if self.passes else 'fails'}"
+        )
+
     @property
     def coverage(self) -> float:
         """How often the central 90% interval holds the truth."""
@@ -90,9 +103,8 @@ class Study(NamedTuple):
 
 def study(name: str, runs: int, copies: int = 1) -> Study:
     """Under the flat prior, since the ranks are uniform only if the prior owes the data nothing."""
-    rng, model = np.random.default_rng(0), as_model(name).replace(concentration=1)
-    ranks, converged = zip(*(one_run(model, rng, copies) for _ in range(runs)), strict=True)
-    return Study(np.array(ranks), sum(converged))
+    model = as_model(name).replace(concentration=1)
+    return Study.of(lambda rng: one_run(model, rng, copies), runs)
 
 
 if __name__ == "__main__":

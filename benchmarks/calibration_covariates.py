@@ -45,9 +45,7 @@ def one_run(family: bmc.Model, rng: np.random.Generator) -> tuple[np.ndarray, bo
 
 
 def study(family: bmc.Model, runs: int) -> Study:
-    rng = np.random.default_rng(0)
-    ranks, converged = zip(*(one_run(family, rng) for _ in range(runs)), strict=True)
-    return Study(np.array(ranks), sum(converged))
+    return Study.of(lambda rng: one_run(family, rng), runs)
 
 
 def shuffled_label(data: bmc.Sequences, runs: int, with_effects: bool = True) -> dict[str, float]:

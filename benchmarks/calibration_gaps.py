@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -42,18 +43,10 @@ def one_run(family: type, order: int, rng: np.random.Generator) -> tuple[np.ndar
 
 
 def study(family: type, order: int, runs: int) -> Study:
-    rng = np.random.default_rng(0)
-    ranks, converged = zip(*(one_run(family, order, rng) for _ in range(runs)), strict=True)
-    return Study(np.array(ranks), sum(converged))
+    return Study.of(partial(one_run, family, order), runs)
 
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 200
     for family, order in FAMILIES:
-        found = study(family, order, runs)
-        print(
-            f"{family(order).name}: {found.converged} of {runs} converged, coverage "
-            f"{found.coverage:.1%}, uniformity p {found.uniformity:.2g}, "
-            f"{'passes' if found.passes else 'fails'}",
-            flush=True,
-        )
+        print(f"{family(order).name}: {study(family, order, runs)}", flush=True)

@@ -5,6 +5,7 @@ It ranks predictions, which do not depend on how the hidden states are labelled.
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -38,18 +39,10 @@ def one_run(k: int, order: int, rng: np.random.Generator) -> tuple[np.ndarray, b
 
 
 def study(k: int, order: int, runs: int) -> Study:
-    rng = np.random.default_rng(0)
-    ranks, converged = zip(*(one_run(k, order, rng) for _ in range(runs)), strict=True)
-    return Study(np.array(ranks), sum(converged))
+    return Study.of(partial(one_run, k, order), runs)
 
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 200
     for shape in SHAPES:
-        found = study(*shape, runs)
-        print(
-            f"{bmc.HMM(*shape).name}: {found.converged} of {runs} converged, coverage "
-            f"{found.coverage:.1%}, uniformity p {found.uniformity:.2g}, "
-            f"{'passes' if found.passes else 'fails'}",
-            flush=True,
-        )
+        print(f"{bmc.HMM(*shape).name}: {study(*shape, runs)}", flush=True)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from benchmarks import calibration_hidden
+import bayesmc as bmc
+from benchmarks import calibration_gaps, calibration_hidden
 from benchmarks.calibration import FAMILIES, RUNS, study
 
 
@@ -24,3 +25,8 @@ def test_the_full_study(name):
 @pytest.mark.slow
 def test_predictions_from_hidden_states_are_calibrated():
     assert calibration_hidden.study(2, 0, runs=60).passes
+
+
+@pytest.mark.slow
+def test_sums_over_gaps_are_calibrated():
+    assert calibration_gaps.study(bmc.MC, 2, runs=60).passes

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesmc.arrays import Floats, Ints, blocks, logsumexp, softmax
+from bayesmc.inference.lbfgs import minimise
 
 # Above this Pareto k, importance sampling is not reliable.
 GOOD_K = 0.7
@@ -148,8 +149,6 @@ def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
 
 def stacking_weights(elpd_i: Floats, weight: Ints) -> Floats:
     """The mixture of models that maximises the LOO score, from terms [unit, model]."""
-    from scipy.optimize import minimize
-
     density = np.exp(elpd_i - elpd_i.max(axis=1, keepdims=True))
     share = weight / weight.sum()
 
@@ -159,7 +158,6 @@ def stacking_weights(elpd_i: Floats, weight: Ints) -> Floats:
         return w.sum() - share @ np.log(mixed), 1 - (share / mixed) @ density
 
     k = density.shape[1]
-    options = {"ftol": 1e-15, "gtol": 1e-10}
-    found = minimize(loss, np.full(k, 1 / k), jac=True, bounds=[(1e-12, 2)] * k, options=options).x
+    found = minimise(loss, np.full(k, 1 / k), [(1e-12, 2)] * k, ftol=1e-15, gtol=1e-10)[1]
     found[found < 1e-10] = 0
     return found / found.sum()

@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesmc.arrays import Floats, normalised
 from bayesmc.inference.draws import Values
+from bayesmc.inference.lbfgs import minimise
 
 _FLOOR = 1e-30
 
@@ -29,9 +30,7 @@ def climb_squares(
     coefficient, with a normal prior of precision `ridge`. `log_likelihood` also gives its slope in
     each coefficient, and in the logarithm of each probability.
     """
-    from scipy.optimize import minimize
     from scipy.special import xlogy
-    from threadpoolctl import threadpool_limits
 
     units = {name: np.sqrt(1 + visits[name]) / 4 for name in start if name not in priors}
     ends = np.cumsum([value.size for value in start.values()])
@@ -60,8 +59,7 @@ def climb_squares(
         return -height, -np.concatenate([slopes[name].ravel() for name in start])
 
     first = [v * units[n] if n in units else np.sqrt(v * (1 + visits[n])) for n, v in start.items()]
-    options = {"maxiter": 5000, "maxcor": 30, "ftol": tolerance, "gtol": 1e-6}
-    with threadpool_limits(1), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         point = np.concatenate([part.ravel() for part in first])
-        found = minimize(loss, point, jac=True, method="L-BFGS-B", options=options)
-    return -float(found.fun), unpack(found.x)[1]
+        least, point = minimise(loss, point, maxiter=5000, maxcor=30, ftol=tolerance, gtol=1e-6)
+    return -least, unpack(point)[1]

@@ -1,15 +1,17 @@
 """The priors of a model that states no concentration, which are scaled to its data."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesmc.arrays import Floats, Ints
 from bayesmc.data.cells import Cells
 from bayesmc.data.counts import Counts
-from bayesmc.data.packing import distinct_rows
 from bayesmc.models.row_prior import RowPrior, Scale
+
+if TYPE_CHECKING:
+    from bayesmc.models.suffix_kernel import Level
 
 # NUTS slows down and diverges below this concentration.
 LEAST_FOR_NUTS = 0.25
@@ -62,6 +64,14 @@ class SuffixPrior(RowPrior):
     def _levels(self) -> list[Counts]:
         return self.suffixes.effective_levels(self.scale)
 
+    @cached_property
+    def _below_top(self) -> list["Level"]:
+        worths = self.suffixes.pass_up(self.scale)[1]
+        return [
+            (level.bounds, level.target.astype(np.int64), level.weight * 1.0, worth)
+            for level, worth in zip(self._levels[1:], worths, strict=True)
+        ]
+
     def at(self, contexts: Ints) -> Floats:
         return self._descend(contexts)[0]
 
@@ -71,25 +81,15 @@ class SuffixPrior(RowPrior):
 
     def _descend(self, contexts: Ints) -> tuple[Floats, Floats]:
         """The concentrations [context, to_state], and how much of each row is the top's prior."""
+        from bayesmc.models.suffix_kernel import descend
+
         paths = self.suffixes.rows_above(contexts)
-        # Contexts that never occur share the prior of their longest suffix that does.
-        depths = (paths >= 0).sum(axis=1)
-        nodes = [depths, paths[np.arange(len(paths)), depths - 1]]
-        if self.moves is not None:
-            nodes.append(contexts[:, -1])
-        distinct, place = distinct_rows(np.column_stack(nodes))
-        chosen = np.empty(len(distinct), dtype=int)
-        chosen[place] = np.arange(len(place))
-        flat = np.broadcast_to(super().at(contexts[chosen]), (len(chosen), self.space.n_to))
-        prior = self.scale[0] * flat
-        invented, above = prior.sum(axis=1), self._levels[0].dense(paths[chosen, 0])
-        for depth, s in enumerate(self.scale[1:], 1):
-            own = self._levels[depth].dense(rows := paths[chosen, depth])
-            worth = self.suffixes.worth(depth, own.sum(axis=1), s, rows)
-            prior += (above - own * worth[:, None]).clip(0)
-            shrinkage = s / (s + prior.sum(axis=1) + 1)
-            prior, invented, above = prior * shrinkage[:, None], invented * shrinkage, own
-        return np.maximum(prior, _LEAST_ENTRY * flat)[place], invented[place]
+        flat = np.broadcast_to(super().at(contexts), (len(contexts), self.space.n_to))
+        prior = np.multiply(self.scale[0], flat, order="C")
+        invented, above = prior.sum(axis=1), self._levels[0].dense(paths[:, 0])
+        for rows, level, strength in zip(paths.T[1:], self._below_top, self.scale[1:], strict=True):
+            invented *= descend(prior, above, rows.copy(), level, strength)
+        return np.maximum(prior, _LEAST_ENTRY * flat), invented
 
     def at_cells(self, cells: Cells) -> tuple[Floats, Floats]:
         if not cells.are(self.counts):

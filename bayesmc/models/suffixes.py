@@ -17,6 +17,7 @@ import numpy as np
 from bayesmc.arrays import ALL, Floats, Ints
 from bayesmc.data.counts import Counts
 from bayesmc.data.windows import SEQUENCE, Key
+from bayesmc.inference.lbfgs import minimise
 
 # The prior standard deviation of a log strength, and how far from its centre one is sought.
 SPREAD, REACH = 2.0, 20.0
@@ -137,8 +138,6 @@ class Suffixes:
 
     def best_strengths(self, base: Floats) -> tuple[float, ...]:
         """The strengths that LOO prefers, under a wide prior about those of flat rows."""
-        from scipy.optimize import minimize
-
         centre = np.full(len(self.levels), np.log(self.levels[0].space.n_to))
         centre[0] = 0
         # A level with more cells bends the loss more.
@@ -153,8 +152,8 @@ class Suffixes:
             return -gain, (offsets / SPREAD**2 - slopes) * units
 
         bounds = np.column_stack([-REACH / units, REACH / units])
-        found = minimize(loss, 0 * centre, jac=True, bounds=bounds, options={"ftol": _LEAST_SHARE})
-        return tuple(np.exp(centre + found.x * units).tolist())
+        steps = minimise(loss, 0 * centre, bounds, ftol=_LEAST_SHARE)[1]
+        return tuple(np.exp(centre + steps * units).tolist())
 
     def _loo(self, base: Floats, strengths: Floats) -> tuple[float, Floats]:
         """The elpd, and its slope in each log strength [level], by running both passes backward."""

@@ -14,6 +14,7 @@ from bayesmc.inference.compiled import nutpie_callbacks
 from bayesmc.inference.compiled.likelihood import Likelihood
 from bayesmc.inference.draws import Values
 from bayesmc.inference.graph import Priors
+from bayesmc.inference.lbfgs import minimise
 
 # Past this many dimensions a dense matrix costs more than it saves, and each row gets a block.
 DENSE_LIMIT = 2500
@@ -104,15 +105,12 @@ class Whitened:
 
     def _climb(self) -> Floats:
         """The entries [entry] at a higher point."""
-        from scipy.optimize import minimize
 
         def loss(point: Floats) -> tuple[float, Floats]:
             value, gradient = self.density(point)
             return (self.height - value, -gradient) if np.isfinite(value) else (1e10, 0 * point)
 
-        options = {"maxiter": 200, "gtol": 0.01}
-        found = minimize(loss, np.zeros(self.n), jac=True, method="L-BFGS-B", options=options)
-        return self.entries(found.x)
+        return self.entries(minimise(loss, np.zeros(self.n), maxiter=200, gtol=0.01)[1])
 
     def _set(self, blocks: Ints, places: Ints, mode: Floats, packed: Floats) -> None:
         """Fill the table of addresses that the callbacks read."""
