@@ -46,6 +46,6 @@ def chance(value: float) -> str:
 def compact(count: float) -> str:
     """A count in at most five characters."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= max(size, 1e4):
+        if float(f"{count:.3g}") >= max(size, 1e4):
             return f"{count / size:.3g}{suffix}"
     return f"{count:,.0f}"
