@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesmc.arrays import ALL, Floats, Ints
+from bayesmc.arrays import Floats, Ints
 from bayesmc.data.counts import Counts
 from bayesmc.data.windows import SEQUENCE, Key
 from bayesmc.inference.lbfgs import minimise
@@ -100,13 +100,12 @@ class Suffixes:
             for level in self.levels
         ]
 
-    def worth(self, depth: int, totals: Floats, strength: float, rows: Any = ALL) -> Floats:
-        """The share of their counts, which have these `totals`, that some `rows` pass up.
+    def worth(self, depth: int, totals: Floats, strength: float) -> Floats:
+        """The share of their counts, which have these `totals`, that the rows of a level pass up.
 
         A survey weight makes a sequence stand for more people, and no better known.
         """
-        weights = self._row_weights[depth]
-        return (strength + 1) / (totals / (weights[rows] if np.ndim(weights) else 1) + strength)
+        return (strength + 1) / (totals / self._row_weights[depth] + strength)
 
     def pass_up(self, strengths: Strengths) -> tuple[list[Floats], list[Floats]]:
         """Each level's counts [entry], and below the top each row's worth to its parent [row]."""
